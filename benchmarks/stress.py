@@ -18,6 +18,9 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Callable
+
+import pynvml
 
 CHECK = [sys.executable, "-m", "tritondoctor", "check", "--json"]
 
@@ -37,19 +40,43 @@ def survivors(mark: str) -> list[str]:
     return found
 
 
-def interrupt(number: int, delay: float) -> str:
+def gpu_megabytes() -> int:
+    return pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetHandleByIndex(0)).used >> 20
+
+
+def wait_until(condition: Callable[[], object], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.02)
+
+
+def interrupt(number: int, delay: float | None) -> str:
+    """With no delay, the signal is sent once the probes hold memory on the GPU."""
+    idle = gpu_megabytes()
     with tempfile.TemporaryDirectory() as temp:
         with subprocess.Popen(
             CHECK, env={**os.environ, "TMPDIR": temp}, stdout=subprocess.DEVNULL
         ) as doctor:
-            time.sleep(delay)
+            wait_until(lambda: not delay and gpu_megabytes() > idle + 400, delay or 60)
+            moment = "on the GPU" if gpu_megabytes() > idle + 400 else "off the GPU"
             doctor.send_signal(number)
-        for _ in range(30):
-            if not survivors(temp):
-                break
-            time.sleep(0.1)
+        wait_until(lambda: not survivors(temp) and gpu_megabytes() <= idle, 5)
         left = f"{len(survivors(temp))} processes, {len(os.listdir(temp))} files"
-        return f"{signal.Signals(number).name}: {left}"
+        return f"{signal.Signals(number).name} {moment}: {left}, {gpu_megabytes() - idle} MB"
+
+
+def crowded(runs: int) -> Counter[str]:
+    busy = [
+        subprocess.Popen([sys.executable, "-c", "while True: pass"])
+        for _ in os.sched_getaffinity(0)
+    ]
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            return Counter(pool.map(outcome, range(runs)))
+    finally:
+        for process in busy:
+            process.kill()
+            process.wait()
 
 
 def main() -> None:
@@ -59,27 +86,12 @@ def main() -> None:
     start = time.monotonic()
     print("one at a time:", Counter(map(outcome, range(runs))), flush=True)
     typical = (time.monotonic() - start) / runs
-    busy = [
-        subprocess.Popen([sys.executable, "-c", "while True: pass"])
-        for _ in os.sched_getaffinity(0)
-    ]
-    try:
-        with ThreadPoolExecutor(8) as pool:
-            print(
-                "eight at once, every core busy:",
-                Counter(pool.map(outcome, range(runs))),
-                flush=True,
-            )
-    finally:
-        for process in busy:
-            process.kill()
+    print("eight at once, every core busy:", crowded(runs), flush=True)
+    pynvml.nvmlInit()
     moments = random.Random(0)
-    signals = (signal.SIGINT, signal.SIGTERM, signal.SIGKILL) * 6
-    print(
-        "left behind:",
-        Counter(interrupt(number, moments.uniform(0.05, typical)) for number in signals),
-    )
-    subprocess.run(["nvidia-smi", "--query-gpu=memory.used", "--format=csv"])
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
+        delays = [None, None, None, *(moments.uniform(0.05, typical) for _ in range(3))]
+        print("left behind:", Counter(interrupt(number, delay) for delay in delays), flush=True)
 
 
 if __name__ == "__main__":

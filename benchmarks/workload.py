@@ -1,8 +1,11 @@
-"""What `watching.py` measures. Prints one JSON object."""
+"""What `watching.py` measures: answers each task named on stdin with one number.
 
-import json
+With `--as-on-eight-gpus`, the watcher is told of seven more GPUs, so that its thread looks for
+contexts as it does on a real node. Each look still goes to the real driver.
+"""
+
+import os
 import resource
-import statistics
 import sys
 import time
 
@@ -36,28 +39,15 @@ class Gate(torch.autograd.Function):
         return multiply(upstream, scale), multiply(upstream, x)
 
 
-WATCHED = triton.JITFunction.run
-PLAIN = getattr(WATCHED, "__wrapped__", WATCHED)
-
-
-def median_seconds(step, times, rounds):
-    """With the watcher's wrapper off and on in turn, so that both see the same machine."""
-    results = {"plain": [], "watched": []}
-    for _ in range(rounds + 1):
-        for name, run in (("plain", PLAIN), ("watched", WATCHED)):
-            triton.JITFunction.run = run
-            torch.cuda.synchronize()
-            start = time.perf_counter()
-            for _ in range(times):
-                step()
-            torch.cuda.synchronize()
-            results[name].append((time.perf_counter() - start) / times)
-    return {name: statistics.median(seconds[1:]) for name, seconds in results.items()}
-
+if "--as-on-eight-gpus" in sys.argv:
+    libcuda = sys.modules["_tritondoctor_probes.libcuda"]
+    ask_driver = libcuda.has_context
+    libcuda.device_count = lambda: 8
+    libcuda.has_context = lambda index: ask_driver(0) and index == 0
 
 layers = torch.nn.ModuleList(torch.nn.Linear(1024, 2048) for _ in range(12)).cuda().bfloat16()
 optimiser = torch.optim.AdamW(layers.parameters(), 1e-5)
-batch = torch.randn(65536, 1024, device="cuda", dtype=torch.bfloat16)
+batch = torch.randn(16384, 1024, device="cuda", dtype=torch.bfloat16)
 small = torch.ones(1024, device="cuda")
 
 
@@ -74,13 +64,35 @@ def launch():
     gate[(1,)](small, small, small, 1024, BLOCK=1024)
 
 
-figures = {
-    "launch": median_seconds(launch, 2000, 20),
-    "small step": median_seconds(lambda: train(batch[:4096]), 5, 40),
-    "large step": median_seconds(lambda: train(batch), 2, 20),
+def microseconds_each(step, times):
+    step()  # Wakes the GPU and the processor's caches after the other processes' turns.
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(times):
+        step()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) / times * 1e6
+
+
+def peak_growth_kb(launches):
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    microseconds_each(launch, launches)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
+
+
+def share_cores():
+    cores = sorted(os.sched_getaffinity(0))[-4:]
+    for thread in os.listdir("/proc/self/task"):
+        os.sched_setaffinity(int(thread), cores)
+    return len(cores)
+
+
+TASKS = {
+    "share cores": share_cores,
+    "launch": lambda: microseconds_each(launch, 2500),
+    "CPU-bound step": lambda: microseconds_each(lambda: train(batch[:1024]), 8),
+    "GPU-bound step": lambda: microseconds_each(lambda: train(batch), 4),
+    "growth": lambda: peak_growth_kb(2_000_000),
 }
-before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-for _ in range(int(sys.argv[1])):
-    launch()
-figures["growth_kb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
-print(json.dumps(figures))
+for line in sys.stdin:
+    print(TASKS[line.strip()](), flush=True)

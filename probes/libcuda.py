@@ -42,7 +42,7 @@ def location() -> str:
 
 
 def is_initialised() -> bool:
-    """Whether anything in this process has called cuInit."""
+    """Whether anything in this process has called cuInit. Takes a few milliseconds."""
     if sys.platform == "linux" and not mapped_files("libcuda.so"):
         return False
     try:
@@ -90,15 +90,13 @@ def describe_device(index: int) -> dict[str, Any]:
     }
 
 
+def has_context(index: int) -> bool:
+    flags, active = ctypes.c_uint(), ctypes.c_int()
+    library().cuDevicePrimaryCtxGetState(
+        _ask("cuDeviceGet", index), ctypes.byref(flags), ctypes.byref(active)
+    )
+    return bool(active.value)
+
+
 def devices_with_context() -> list[int]:
-    if not is_initialised():
-        return []
-    holders = []
-    for index in range(device_count()):
-        flags, active = ctypes.c_uint(), ctypes.c_int()
-        library().cuDevicePrimaryCtxGetState(
-            _ask("cuDeviceGet", index), ctypes.byref(flags), ctypes.byref(active)
-        )
-        if active.value:
-            holders.append(index)
-    return holders
+    return list(filter(has_context, range(device_count()))) if is_initialised() else []

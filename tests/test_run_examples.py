@@ -110,6 +110,18 @@ def test_torchruns_ranks_with_one_fault_are_one_finding(env):
     )
 
 
+def test_looking_for_contexts_reads_no_files(env):
+    """Reading the process's memory map at every look would hold up the program."""
+    code = """
+import sys, time, clean
+opened = []
+sys.addaudithook(lambda event, details: event == "open" and opened.append(details[0]))
+time.sleep(0.5)
+print(opened, len(sys._current_frames()))
+"""
+    assert run_code(env.with_gpus(Card(), Card()), code)[0].stdout == "done\n[] 2\n"
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_failure_in_a_multiprocessing_worker(env, method):
     code = f"""

@@ -24,6 +24,7 @@ class ContextSampler:
     def __init__(self, journal: Journal) -> None:
         self.used: set[int] = set()
         self._journal = journal
+        self._devices: set[int] = set()
         self._opened: set[int] = set()
         self._last_written: list[int] = []
         self._running = False
@@ -31,7 +32,7 @@ class ContextSampler:
     def start(self, first_cuda_call: list[Any]) -> None:
         if self._running or not libcuda.is_initialised() or libcuda.device_count() < 2:
             return
-        self._running = True
+        self._running, self._devices = True, set(range(libcuda.device_count()))
         self._look(first_cuda_call)
         _thread.start_new_thread(self._sample, ())  # Not among the program's own threads.
 
@@ -58,7 +59,7 @@ class ContextSampler:
                 time.sleep(BRISK_INTERVAL if now - started < BRISK_SECONDS else LATER_INTERVAL)
 
     def _look(self, stack: list[Any]) -> None:
-        for index in set(libcuda.devices_with_context()) - self._opened:
+        for index in filter(libcuda.has_context, self._devices - self._opened):
             self._opened.add(index)
             self._journal.write("context", device=index, stack=stack)
 
