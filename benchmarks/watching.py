@@ -1,20 +1,25 @@
-"""What `tritondoctor run` costs a program, on a machine with a GPU and 60 GB free on it.
+"""What `tritondoctor run` costs a program, on a machine with a GPU and 40 GB free on it.
 
-    python benchmarks/watching.py [--rounds 25]
+    python benchmarks/watching.py [--rounds 40]
 
 A machine's speed drifts by more than the watcher costs. So plain and watched copies of
-`workload.py` all stay alive, on the same cores, and take short turns in a shuffled order. The
-control is a second group of plain copies: its distance from the first is the method's error.
+`workload.py` all stay alive, on one core, and take short turns in a shuffled order. The control
+is a second group of plain copies: its distance from the first is the method's error.
+Each copy also runs with the wrapper taken off, which is more exact but sees only the wrapper.
 """
 
 from __future__ import annotations
 
 import argparse
+import json
+import os
 import random
+import signal
 import subprocess
 import sys
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 PLAIN = [sys.executable, str(Path(__file__).with_name("workload.py"))]
 WATCHED = [sys.executable, "-m", "tritondoctor", "run", "--", *PLAIN]
@@ -37,46 +42,53 @@ class Copy:
     def ask(self, task: str) -> None:
         print(task, file=self.process.stdin)
 
-    def answer(self) -> float:
-        return float(self.process.stdout.readline() or sys.exit(f"a {self.group} copy died"))
+    def answer(self) -> Any:
+        return json.loads(self.process.stdout.readline() or sys.exit(f"a {self.group} copy died"))
 
-    def measure(self, task: str) -> float:
+    def settle(self) -> None:
+        self.ask("share a core")
+        self.pid = self.answer()
+        os.kill(self.pid, signal.SIGSTOP)  # Or its watcher's thread would slow the others.
+
+    def measure(self, task: str) -> Any:
+        os.kill(self.pid, signal.SIGCONT)
         self.ask(task)
-        return self.answer()
+        answer = self.answer()
+        os.kill(self.pid, signal.SIGSTOP)
+        return answer
 
 
 def compare(copies: list[Copy], task: str, rounds: int) -> None:
-    times: dict[Copy, list[float]] = {copy: [] for copy in copies}
+    turns: dict[str, list[list[float]]] = {group: [] for group in GROUPS}
     order = random.Random(0)
     for _ in range(rounds):
         for copy in order.sample(copies, len(copies)):
-            times[copy].append(copy.measure(task))
-    medians = {g: [median(times[copy]) for copy in copies if copy.group == g] for g in GROUPS}
-    plain = median(medians["plain"])
-    print(f"{task}, in microseconds", flush=True)
-    for group, each in medians.items():
-        middle = median(each)
-        change = f"{middle - plain:+8.1f} {middle / plain - 1:+7.1%}"
-        print(f"  {group:16}{middle:9.1f} {change}   copies:", *(f"{t:.1f}" for t in each))
+            turns[copy.group] += copy.measure(task)
+    plain = median(on for on, _ in turns["plain"])
+    print(f"{task + f': {plain:.1f} us':32}{'against plain':>22}{'against itself':>22}")
+    for group, pairs in turns.items():
+        added = median(on for on, _ in pairs) - plain, median(on - off for on, off in pairs)
+        print(f"  {group:30}", *(f"{a:+10.1f} us {a / plain:+7.1%}" for a in added), flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=25)
+    parser.add_argument("--rounds", type=int, default=40)
     rounds = parser.parse_args().rounds
     copies = [Copy(group) for _ in range(COPIES) for group in GROUPS]
-    for copy in copies:
-        copy.ask("GPU-bound step")
-    for copy in copies:
-        copy.answer()
-        copy.measure("share cores")
-    for task in ("CPU-bound step", "launch", "GPU-bound step"):
-        compare(copies, task, rounds)
-    print(f"peak memory grew by {copies[-1].measure('growth'):.0f} KB over 2,000,000 launches")
-    for copy in copies:
-        copy.process.stdin.close()
-    for copy in copies:
-        copy.process.wait()
+    try:
+        for copy in copies:
+            copy.ask("CPU-bound step")
+        for copy in copies:
+            copy.answer()
+            copy.settle()
+        compare(copies, "CPU-bound step", rounds)
+        compare(copies, "launch", rounds // 3 + 1)
+        compare(copies, "GPU-bound step", rounds // 10 + 1)
+        print(f"peak memory grew by {copies[-1].measure('growth')} KB over 2,000,000 launches")
+    finally:
+        for copy in copies:
+            copy.process.kill()
 
 
 if __name__ == "__main__":

@@ -1,10 +1,13 @@
-"""What `watching.py` measures: answers each task named on stdin with one number.
+"""What `watching.py` measures: answers each task named on stdin with a line of JSON.
 
 With `--as-on-eight-gpus`, the watcher is told of seven more GPUs, so that its thread looks for
 contexts as it does on a real node. Each look still goes to the real driver.
 """
 
+import inspect
+import json
 import os
+import random
 import resource
 import sys
 import time
@@ -45,9 +48,11 @@ if "--as-on-eight-gpus" in sys.argv:
     libcuda.device_count = lambda: 8
     libcuda.has_context = lambda index: ask_driver(0) and index == 0
 
+LAUNCHERS = triton.JITFunction.run, inspect.unwrap(triton.JITFunction.run)
+ORDER = random.Random(os.getpid())
 layers = torch.nn.ModuleList(torch.nn.Linear(1024, 2048) for _ in range(12)).cuda().bfloat16()
 optimiser = torch.optim.AdamW(layers.parameters(), 1e-5)
-batch = torch.randn(16384, 1024, device="cuda", dtype=torch.bfloat16)
+batch = torch.randn(65536, 1024, device="cuda", dtype=torch.bfloat16)
 small = torch.ones(1024, device="cuda")
 
 
@@ -64,8 +69,7 @@ def launch():
     gate[(1,)](small, small, small, 1024, BLOCK=1024)
 
 
-def microseconds_each(step, times):
-    step()  # Wakes the GPU and the processor's caches after the other processes' turns.
+def microseconds(step, times):
     torch.cuda.synchronize()
     start = time.perf_counter()
     for _ in range(times):
@@ -74,25 +78,42 @@ def microseconds_each(step, times):
     return (time.perf_counter() - start) / times * 1e6
 
 
+def turn(step, times, pairs):
+    """Neighbouring samples: as the process stands, and with any wrapper taken off."""
+    taken = [], []
+    step()  # Wakes the GPU and the processor's caches after the other processes' turns.
+    for _ in range(pairs):
+        for index in ORDER.sample((0, 1), 2):
+            triton.JITFunction.run = LAUNCHERS[index]
+            taken[index].append(microseconds(step, times))
+    triton.JITFunction.run = LAUNCHERS[0]
+    return list(zip(*taken))
+
+
+def large_turn():
+    pairs = turn(lambda: train(batch), 1, 2)
+    torch.cuda.empty_cache()  # Every copy at once would not fit.
+    return pairs
+
+
 def peak_growth_kb(launches):
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    microseconds_each(launch, launches)
+    microseconds(launch, launches)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
 
 
-def share_cores():
-    cores = sorted(os.sched_getaffinity(0))[-4:]
+def share_a_core():
     for thread in os.listdir("/proc/self/task"):
-        os.sched_setaffinity(int(thread), cores)
-    return len(cores)
+        os.sched_setaffinity(int(thread), [max(os.sched_getaffinity(0))])
+    return os.getpid()
 
 
 TASKS = {
-    "share cores": share_cores,
-    "launch": lambda: microseconds_each(launch, 2500),
-    "CPU-bound step": lambda: microseconds_each(lambda: train(batch[:1024]), 8),
-    "GPU-bound step": lambda: microseconds_each(lambda: train(batch), 4),
+    "share a core": share_a_core,
+    "launch": lambda: turn(launch, 250, 4),
+    "CPU-bound step": lambda: turn(lambda: train(batch[:1024]), 1, 5),
+    "GPU-bound step": large_turn,
     "growth": lambda: peak_growth_kb(2_000_000),
 }
 for line in sys.stdin:
-    print(TASKS[line.strip()](), flush=True)
+    print(json.dumps(TASKS[line.strip()]()), flush=True)

@@ -29,10 +29,8 @@ class ContextSampler:
         self._last_written: list[int] = []
         self._running = False
 
-    def start(self, first_cuda_call: list[Any]) -> None:
-        if self._running or not libcuda.is_initialised() or libcuda.device_count() < 2:
-            return
-        self._running, self._devices = True, set(range(libcuda.device_count()))
+    def start(self, device_count: int, first_cuda_call: list[Any]) -> None:
+        self._running, self._devices = True, set(range(device_count))
         self._look(first_cuda_call)
         _thread.start_new_thread(self._sample, ())  # Not among the program's own threads.
 

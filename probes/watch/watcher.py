@@ -10,13 +10,16 @@ import json
 import os
 import sys
 import threading
+import types
 from typing import Any
 
+from .. import libcuda
 from . import failures
 from .contexts import ContextSampler
 from .journal import IN_FLIGHT, LAUNCHES, Journal, stack_of
 
-_SCALARS = frozenset((int, float, bool, str, type(None)))
+# Spares most arguments an isinstance, which is slow to say no for Tensor.
+_NOT_TENSORS = frozenset((int, float, bool, str, type(None), tuple, types.FunctionType))
 _DETAILS = "_tritondoctor_launch"
 REMEMBERED = 500
 
@@ -27,13 +30,14 @@ class Watcher:
         self._owns_faulthandler = not faulthandler.is_enabled()
         self._tensor: Any = ()
         self._current_device: Any = None
+        self._several_gpus = False
         self._start_process()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forked)
         atexit.register(self._exiting)
         self._watch_threads()
 
-    def _start_process(self) -> None:
+    def _start_process(self) -> Any:
         self.journal = Journal(self._folder)
         if self._owns_faulthandler:
             self.journal.catch_crashes()
@@ -41,6 +45,7 @@ class Watcher:
         self._numbers: dict[Any, int] = {}
         self._reported: set[object] = set()
         self.contexts = ContextSampler(self.journal)
+        return self._counters
 
     def _forked(self) -> None:
         # Data loaders fork all the time, so a child gets its own files only when it launches.
@@ -69,7 +74,10 @@ class Watcher:
         with contextlib.suppress(Exception):
             if self._counters is None:
                 self._start_process()
-            self.contexts.start(stack_of(sys._getframe()))
+            count = libcuda.device_count() if libcuda.is_initialised() else None  # ROCm has none.
+            self._several_gpus = count != 1
+            if count and count > 1:
+                self.contexts.start(count, stack_of(sys._getframe()))
 
     def _wrap_launches(self, jit: Any) -> None:
         if not hasattr(jit, "_make_launcher"):
@@ -83,10 +91,26 @@ class Watcher:
         jit._make_launcher = make_watched
 
     def _watched(self, real: Any, bound: bool = False) -> Any:
-        before = self._before
-
         def run(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
-            counters = before(kernel, args, kwargs)
+            # All in one frame: a call here costs every launch, and torch.compile would trace it.
+            try:
+                counters = self._counters or self._start_process()
+                counters[IN_FLIGHT] = self._numbers.get(kernel.fn) or self._number(kernel)
+                if not kwargs.get("warmup"):
+                    counters[LAUNCHES] += 1
+                    if self._several_gpus:
+                        current = self._current_device()
+                        self.contexts.used.add(current)
+                        for value in (*args, *kwargs.values()):
+                            if (
+                                type(value) not in _NOT_TENSORS
+                                and isinstance(value, self._tensor)
+                                and 0 <= value.get_device() != current
+                            ):
+                                self._on_other_device(kernel, args, kwargs, current)
+                                break
+            except Exception:
+                counters = self._counters or [0, 0]
             try:
                 return real(*args, **kwargs) if bound else real(kernel, *args, **kwargs)
             except Exception as error:
@@ -98,31 +122,6 @@ class Watcher:
                 counters[IN_FLIGHT] = 0
 
         return run
-
-    def _before(self, kernel: Any, args: Any, kwargs: Any) -> Any:
-        """This runs at every launch, so the usual path does no more than it must."""
-        try:
-            if self._counters is None:
-                self._start_process()
-            counters = self._counters
-            counters[IN_FLIGHT] = self._numbers.get(kernel.fn) or self._number(kernel)
-            if kwargs.get("warmup"):
-                return counters
-            counters[LAUNCHES] += 1
-            current, tensor = None, self._tensor
-            for value in (*args, *kwargs.values()):
-                if type(value) not in _SCALARS and isinstance(value, tensor):
-                    device = value.get_device()
-                    if device != current and device >= 0:
-                        if current is None:
-                            current = self._current_device()
-                            self.contexts.used.add(current)
-                        if device != current:
-                            self._on_other_device(kernel, args, kwargs, current)
-                            break
-            return counters
-        except Exception:
-            return self._counters or [0, 0]
 
     def _number(self, kernel: Any) -> int:
         if len(self._numbers) >= REMEMBERED * 10:
