@@ -1,5 +1,6 @@
 import functools
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -9,6 +10,9 @@ from .support.environment import Environment, build_torch
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# A shell's background job ignores SIGINT, and so would every doctor that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

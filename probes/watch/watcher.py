@@ -10,7 +10,6 @@ import json
 import os
 import sys
 import threading
-import types
 from typing import Any
 
 from .. import libcuda
@@ -18,8 +17,6 @@ from . import failures
 from .contexts import ContextSampler
 from .journal import IN_FLIGHT, LAUNCHES, Journal, stack_of
 
-# Spares most arguments an isinstance, which is slow to say no for Tensor.
-_NOT_TENSORS = frozenset((int, float, bool, str, type(None), tuple, types.FunctionType))
 _DETAILS = "_tritondoctor_launch"
 REMEMBERED = 500
 
@@ -31,6 +28,7 @@ class Watcher:
         self._tensor: Any = ()
         self._current_device: Any = None
         self._several_gpus = False
+        self._not_tensors: set[type] = set()  # isinstance is slow to say no for Tensor.
         self._start_process()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forked)
@@ -45,6 +43,7 @@ class Watcher:
         self._numbers: dict[Any, int] = {}
         self._reported: set[object] = set()
         self.contexts = ContextSampler(self.journal)
+        self._launching_on = None
         return self._counters
 
     def _forked(self) -> None:
@@ -64,7 +63,8 @@ class Watcher:
                 self._wrap_launches(module.JITFunction)
                 self.journal.write("triton")
             elif name == "torch._dynamo.eval_frame":
-                module.skip_code(self._watched(len).__code__)  # Or it would compile our wrapper.
+                for ours in (self._watched(len), self._look_closer):  # Or it would compile them.
+                    module.skip_code(ours.__code__)
             elif name == "torch._inductor.compile_fx":
                 self.journal.write("inductor")
             elif name == "_pytest.reports":
@@ -91,30 +91,32 @@ class Watcher:
         jit._make_launcher = make_watched
 
     def _watched(self, real: Any, bound: bool = False) -> Any:
-        def run(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
-            # All in one frame: a call here costs every launch, and torch.compile would trace it.
+        def run(*args: Any, **kwargs: Any) -> Any:
+            # The usual path calls nothing of ours: it would cost every launch, and be traced by
+            # torch.compile. args[0] is the kernel.
             try:
                 counters = self._counters or self._start_process()
-                counters[IN_FLIGHT] = self._numbers.get(kernel.fn) or self._number(kernel)
+                counters[IN_FLIGHT] = self._numbers.get(args[0].fn) or self._number(args[0])
                 if not kwargs.get("warmup"):
                     counters[LAUNCHES] += 1
                     if self._several_gpus:
-                        current = self._current_device()
-                        self.contexts.used.add(current)
-                        for value in (*args, *kwargs.values()):
-                            if (
-                                type(value) not in _NOT_TENSORS
-                                and isinstance(value, self._tensor)
-                                and 0 <= value.get_device() != current
-                            ):
-                                self._on_other_device(kernel, args, kwargs, current)
-                                break
+                        current, others = self._current_device(), self._not_tensors
+                        if current != self._launching_on:
+                            self._launching_on = current
+                            self.contexts.used.add(current)
+                        for values in args, kwargs.values():
+                            for value in values:
+                                if type(value) not in others and (
+                                    not isinstance(value, self._tensor)
+                                    or value.get_device() != current
+                                ):
+                                    self._look_closer(value, args, kwargs, current)
             except Exception:
                 counters = self._counters or [0, 0]
             try:
-                return real(*args, **kwargs) if bound else real(kernel, *args, **kwargs)
+                return real(*(args[1:] if bound else args), **kwargs)
             except Exception as error:
-                self._failed(error, kernel, args, kwargs)
+                self._failed(error, args, kwargs)
                 if error.__traceback__:  # The program's traceback stays as it was.
                     error.__traceback__ = error.__traceback__.tb_next
                 raise
@@ -136,15 +138,18 @@ class Watcher:
         self._reported.add(key)
         return True
 
-    def _on_other_device(self, kernel: Any, args: Any, kwargs: Any, current: int) -> None:
-        if self._is_new((kernel.fn, current)):
-            launch = failures.describe_launch(kernel, args, kwargs, current)
+    def _look_closer(self, value: Any, args: Any, kwargs: Any, current: int) -> None:
+        if not isinstance(value, self._tensor):
+            if len(self._not_tensors) < REMEMBERED:
+                self._not_tensors.add(type(value))
+        elif value.get_device() >= 0 and self._is_new((args[0].fn, current)):
+            launch = failures.describe_launch(args[0], args[1:], kwargs, current)
             self.contexts.used.update(t["index"] for t in launch["tensors"] if t["index"] >= 0)
             self.journal.write("other device", **launch)
 
-    def _failed(self, error: Exception, kernel: Any, args: Any, kwargs: Any) -> None:
+    def _failed(self, error: Exception, args: Any, kwargs: Any) -> None:
         with contextlib.suppress(Exception):
-            details = failures.describe_failure(error, kernel, args, kwargs)
+            details = failures.describe_failure(error, args[0], args[1:], kwargs)
             setattr(error, _DETAILS, json.loads(json.dumps(details, default=repr)))
             tuning = any(name == "_bench" for _, _, name in details["stack"])
             if not tuning and self._is_new((details["kernel"], details["error"])):
