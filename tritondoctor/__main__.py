@@ -18,6 +18,10 @@ def _put_users_folders_last() -> None:
 
 def main() -> None:
     _put_users_folders_last()
+    import signal
+
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # No traceback while the commands load.
     from tritondoctor import cli
 
     cli.main()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import json
 import os
 from collections.abc import Sequence
@@ -14,10 +13,9 @@ from .model import report as model
 from .model.arch import require_archs
 from .model.errors import InputError
 from .model.probes import DEFAULT_TIMEOUT
-from .render.rows import MAX_WIDTH, plain, printable
-from .render.watch import rows_for
-
-_COLOURS = {"red": "#d1242f", "green": "#1a9f47", "yellow": "#bf8700", "cyan": "#1b8fa6"}
+from .render.notebook import to_html
+from .render.report import rows_for
+from .render.rows import MAX_WIDTH, plain
 
 
 class Report(model.Report):
@@ -33,15 +31,7 @@ class Report(model.Report):
         printer.text(str(self))
 
     def _repr_html_(self) -> str:
-        lines = ("".join(_span(*span) for span in row) for row in rows_for(self, MAX_WIDTH))
-        return '<pre style="white-space:pre-wrap;line-height:1.3">' + "\n".join(lines) + "</pre>"
-
-
-def _span(text: str, style: str) -> str:
-    rules = {"bold": "font-weight:bold", "dim": "opacity:.65"}
-    css = ";".join(rules.get(word) or f"color:{_COLOURS[word]}" for word in style.split())
-    escaped = html.escape(printable(text))
-    return f'<span style="{css}">{escaped}</span>' if css else escaped
+        return to_html(rows_for(self, MAX_WIDTH))
 
 
 def _displayable(report: model.Report) -> Report:

@@ -1,11 +1,9 @@
-import sys
-
 import typer
 
 from ..model.arch import require_archs
 from ..model.probes import DEFAULT_TIMEOUT
 from . import options as shared
-from .output import Output, is_failure
+from .output import Output, complain, is_failure
 
 
 def check(
@@ -42,5 +40,5 @@ def check(
     if is_failure(report, fail_on):
         raise typer.Exit(1)
     if require_gpu and not report.has_working_gpu:
-        print("tritondoctor: --require-gpu was not met: no GPU could be used", file=sys.stderr)
+        complain("--require-gpu was not met: no GPU could be used")
         raise typer.Exit(3)

@@ -54,9 +54,6 @@ def compare(
     saved, missing = read_reports(sources or ["-"])
     reports = name_reports(saved)
     if ignore:
-        from ..diagnose.verdict import require_known_causes
-
-        require_known_causes(ignore, "--ignore")
         reports = {name: report.ignoring(ignore) for name, report in reports.items()}
     failed = show_comparison(compare_reports(reports, missing), output, fail_on)
     raise typer.Exit(1 if failed else 2 if missing else 0)

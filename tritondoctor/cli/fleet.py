@@ -79,7 +79,7 @@ def fleet(
 
     output = Output(as_json, format, path, verbose)
     archs = require_archs(arch)
-    validate(Request(timeout=timeout, quick=quick, full=full, ignore=ignore or ()))
+    validate(Request(timeout=timeout, quick=quick, full=full))
     deadline = PROBE_DEADLINES_PER_NODE * timeout if node_timeout is None else node_timeout
     require_deadline(deadline, "--node-timeout")
     if python and os.path.exists(python):

@@ -17,6 +17,20 @@ class FailOn(str, enum.Enum):
     warning = "warning"
 
 
+def _cause_ids() -> list[str]:
+    from ..diagnose.causes import CAUSES
+
+    return list(CAUSES)
+
+
+def _known_causes(context: typer.Context, ids: Optional[list[str]]) -> Optional[list[str]]:
+    if ids and not context.resilient_parsing:  # A half-typed line is being completed.
+        from ..diagnose.verdict import require_known_causes
+
+        require_known_causes(ids, "--ignore")
+    return ids
+
+
 PythonOption = Annotated[
     Optional[str],
     typer.Option("--python", metavar="PATH", help="The interpreter or environment to examine."),
@@ -49,6 +63,14 @@ OutputOption = Annotated[
 FailOnOption = Annotated[FailOn, typer.Option("--fail-on", help="The severity that exits 1.")]
 IgnoreOption = Annotated[
     Optional[list[str]],
-    typer.Option("--ignore", metavar="CAUSE-ID", help="Do not count this. Can be repeated."),
+    typer.Option(
+        "--ignore",
+        metavar="CAUSE-ID",
+        help="Do not count this. Can be repeated.",
+        callback=_known_causes,
+        autocompletion=_cause_ids,
+    ),
 ]
 VerboseOption = Annotated[bool, typer.Option("-v", "--verbose", help="Show every detail.")]
+# Accepted, so that one set of flags works for every command.
+NoMoreDetailOption = Annotated[bool, typer.Option("-v", "--verbose", hidden=True)]

@@ -1,4 +1,4 @@
-"""Where results go: standard output, and a file that is written whole or not at all."""
+"""Where results go: standard output, standard error and the -o file."""
 
 from __future__ import annotations
 
@@ -11,53 +11,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Callable
 
 from ..model.errors import InputError
+from .files import require_writable, write_file
 from .options import FailOn, Format
 
 if TYPE_CHECKING:
     from ..model.report import Report
     from ..render.rows import Row
-
-
-def require_writable(path: str | None) -> None:
-    """Fail before the work, so that no result is lost to a mistyped path."""
-    if path is None:
-        return
-    if not path or os.path.isdir(path) or path.endswith(os.sep):
-        raise InputError(f"-o {path}: give a file's name, not a folder")
-    if os.path.exists(path) and not os.path.isfile(path):
-        return
-    folder = os.path.dirname(os.path.abspath(path))
-    while not os.path.exists(folder):
-        folder = os.path.dirname(folder)
-    if not os.path.isdir(folder) or not os.access(folder, os.W_OK):
-        raise InputError(f"-o {path}: {folder} is not a folder that you can write to")
-
-
-def write_file(path: str, text: str) -> None:
-    data = text.encode("utf-8", "backslashreplace")
-    try:
-        if os.path.exists(path) and not os.path.isfile(path):  # /dev/stdout, a pipe
-            with open(path, "wb") as stream:
-                stream.write(data)
-        else:
-            _replace(os.path.realpath(path), data)
-    except OSError as error:
-        raise InputError(f"-o {path}: {error.strerror}") from None
-
-
-def _replace(path: str, data: bytes) -> None:
-    folder = os.path.dirname(path)
-    os.makedirs(folder, exist_ok=True)
-    draft = os.path.join(folder, f".tritondoctor-{os.urandom(6).hex()}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            file.write(data)
-        with contextlib.suppress(OSError):
-            os.chmod(draft, os.stat(path).st_mode)
-        os.replace(draft, path)
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(draft)
 
 
 @contextlib.contextmanager
@@ -131,7 +90,7 @@ class Output:
             write_file(path, texts[self.format or Format.json]())
 
     def report(self, report: Report) -> None:
-        from ..render.watch import rows_for
+        from ..render.report import rows_for
 
         def markdown() -> str:
             from ..render.markdown import to_markdown

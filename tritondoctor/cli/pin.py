@@ -1,8 +1,6 @@
 import contextlib
 import enum
-import itertools
 import os
-import shutil
 import sys
 from typing import Annotated, Optional
 
@@ -11,7 +9,8 @@ import typer
 from ..model.errors import InputError
 from ..model.probes import DEFAULT_TIMEOUT
 from . import options as shared
-from .output import print_text, require_writable, to_json, write_file
+from .files import keep_a_copy, require_writable, write_file
+from .output import print_text, to_json
 
 
 class PinFormat(str, enum.Enum):
@@ -60,7 +59,7 @@ def pin(
     as_json: shared.JsonOption = False,
     python: shared.PythonOption = None,
     timeout: shared.TimeoutOption = DEFAULT_TIMEOUT,
-    verbose: shared.VerboseOption = False,
+    verbose: shared.NoMoreDetailOption = False,
 ) -> None:
     """Print requirements that fit this driver, these GPUs and Python."""
     from ..examine.facts import installed_facts
@@ -74,6 +73,7 @@ def pin(
     from ..compat.pin import make_pin
     from ..compat.solver import NoPin, Problem, Wishes
     from ..model.codec import encode
+    from ..model.report import SCHEMA_VERSION
     from ..render.pin import to_pyproject, to_requirements
     from ..render.rows import printable
 
@@ -89,7 +89,7 @@ def pin(
         _say("".join(printable(line) + "\n" for line in lines))
         if wants_json:
             why = {"requirements": [], "reasons": failure.reasons, "hints": failure.hints}
-            print_text(to_json({"schema_version": 1, "solved": False, **why}))
+            print_text(to_json({"schema_version": SCHEMA_VERSION, "solved": False, **why}))
         raise typer.Exit(1) from None
     if verify:
         from ..examine.verify import verify as install_and_probe
@@ -98,7 +98,12 @@ def pin(
 
     elsewhere = platform or python_version or gpu or driver
     commands = solved.file_commands(machine.as_evidence() if elsewhere else evidence, path)
-    data = {"schema_version": 1, "solved": True, **encode(solved), "commands": commands}
+    data = {
+        "schema_version": SCHEMA_VERSION,
+        "solved": True,
+        **encode(solved),
+        "commands": commands,
+    }
     if format is PinFormat.json:
         text = to_json(data)
     else:
@@ -117,7 +122,7 @@ def pin(
         raise typer.Exit(1)
     if path is not None:
         if _is_users_own(path):
-            _keep_a_copy(path)
+            _say(printable(f"kept what was there as {keep_a_copy(path)}") + "\n")
         write_file(path, text)
         _say(printable(f"wrote {path}: {', '.join(solved.requirements)}") + "\n")
 
@@ -132,13 +137,3 @@ def _is_users_own(path: Optional[str]) -> bool:
             bool(start) and not start.startswith(b"# tritondoctor pin") and b'"solved"' not in start
         )
     return False
-
-
-def _keep_a_copy(path: str) -> None:
-    names = (f"{path}.bak{number or ''}" for number in itertools.count())
-    copy = next(name for name in names if not os.path.lexists(name))
-    try:
-        shutil.copy2(path, copy)
-    except OSError as error:
-        raise InputError(f"-o {path}: cannot keep a copy of it: {error.strerror}") from None
-    _say(f"kept what was there as {copy}\n")

@@ -30,7 +30,7 @@ def probe(
     path: shared.OutputOption = None,
     fail_on: shared.FailOnOption = shared.FailOn.error,
     ignore: shared.IgnoreOption = None,
-    verbose: shared.VerboseOption = False,
+    verbose: shared.NoMoreDetailOption = False,
 ) -> None:
     """Run chosen probes and show their stages, timings and full errors."""
     output = Output(as_json, format, path, verbose=True)

@@ -45,10 +45,6 @@ def run(
     if not command:
         raise InputError("run needs a command, as in `tritondoctor run -- python train.py`")
     output = Output(as_json, format, path, verbose)
-    if ignore:
-        from ..diagnose.verdict import require_known_causes
-
-        require_known_causes(ignore, "--ignore")
     codes: list[int] = []
     try:
         wants_facts = bool(path or as_json or format)

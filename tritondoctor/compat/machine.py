@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from ..model.arch import ASSUMED_ARCH
 from ..model.errors import InputError
 from ..model.evidence import Evidence, release
 from ..model.machine import Driver, Gpu, Host
@@ -14,7 +15,6 @@ from .gpu_names import require_arch
 from .stack import platform_of
 
 PLATFORMS = ("linux_x86_64", "linux_aarch64", "win_amd64")
-ASSUMED_ARCH = 80
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from ..model.software import Package
 from . import table
 from .candidates import Candidate
 from .conflicts import conflicts
+from .installers import installer_words
 from .solver import Problem, solve
 from .stack import architectures
 
@@ -36,16 +37,15 @@ class Pin:
     )
     verified: bool | None = None
 
+    def install_words(self, python: str | None, what: Sequence[str], uv: bool) -> list[str]:
+        strategy = UV_STRATEGY if uv and self.index_url else ()
+        return installer_words(python, uv, "install", [*strategy, *what])
+
     def install_command(self, evidence: Evidence, what: Sequence[str], uv: bool) -> str:
         python = evidence.python.path
-        if uv:
-            target = ["--python", python] if python else []
-            remove = ["uv", "pip", "uninstall", *target]
-            install = ["uv", "pip", "install", *target, *(UV_STRATEGY if self.index_url else ())]
-        else:
-            pip = [python or "python", "-m", "pip"]
-            remove, install = [*pip, "uninstall", "-y"], [*pip, "install"]
-        steps = [[*remove, *self.remove_first]] * bool(self.remove_first) + [[*install, *what]]
+        steps = [self.install_words(python, what, uv)]
+        if self.remove_first:
+            steps.insert(0, installer_words(python, uv, "uninstall", self.remove_first))
         return " && ".join(join(step, evidence.python.system) for step in steps)
 
     def file_commands(self, evidence: Evidence, path: str | None) -> dict[str, str]:
@@ -56,11 +56,6 @@ class Pin:
     def arguments(self) -> list[str]:
         index = ["--extra-index-url", self.index_url] if self.index_url else []
         return [*self.requirements, *index]
-
-
-def uses_uv(evidence: Evidence) -> bool:
-    torch = evidence.package("torch")
-    return not evidence.python.has_pip or (torch is not None and torch.installer == "uv")
 
 
 def _requirement(package: Package) -> str:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from ..model.evidence import Evidence, release
 from ..model.machine import Device, Gpu
+from ..model.probes import ProbeResult
+from .cause import failures
 
 RUN_IT = "tritondoctor run -- python your_program.py"
 TRITON_FRAMES = ("triton/runtime/", "triton/compiler*", "triton/backends/", "Triton Error")
@@ -20,6 +23,16 @@ def expects_nvidia(evidence: Evidence) -> bool:
 
 def lost_gpus(evidence: Evidence) -> list[Gpu]:
     return [gpu for gpu in evidence.driver.gpus if gpu.error_code in GPU_LOST]
+
+
+def import_failures(evidence: Evidence, name: str) -> list[ProbeResult]:
+    about = re.compile(rf"(ImportError|ModuleNotFoundError|AttributeError).*\b{name}\b")
+    return [
+        result
+        for result in failures(evidence)
+        if (result.stage == f"import {name}" or about.match(result.error or ""))
+        and "'setuptools'" not in (result.error or "")
+    ]
 
 
 def cuda_error(evidence: Evidence) -> str:

@@ -6,8 +6,9 @@ import posixpath
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..compat import table
+from ..compat.installers import installer_words, uses_uv
 from ..compat.machine import machine_for
-from ..compat.pin import make_pin, uses_uv
+from ..compat.pin import make_pin
 from ..compat.solver import NoPin, Problem, Wishes
 from ..compat.stack import vendor_of, wanted_triton
 from ..model.evidence import Evidence
@@ -47,10 +48,13 @@ def set_variables(
     return Fix(summary, " && ".join(steps), remedy=Remedy(changes, cures=tuple(cures)))
 
 
+def _separator(evidence: Evidence) -> str:
+    return ";" if evidence.python.system == "win32" else ":"
+
+
 def entries(evidence: Evidence, variable: str) -> list[str]:
     value = evidence.variables.get(variable)
-    separator = ";" if evidence.python.system == "win32" else ":"
-    return value.split(separator) if value else []
+    return value.split(_separator(evidence)) if value else []
 
 
 def entry_for(evidence: Evidence, variable: str, folder: str) -> str | None:
@@ -64,8 +68,9 @@ def entry_for(evidence: Evidence, variable: str, folder: str) -> str | None:
 
 def drop_entries(evidence: Evidence, variable: str, unwanted: Iterable[str]) -> Fix:
     gone = list(dict.fromkeys(unwanted))
-    separator = ";" if evidence.python.system == "win32" else ":"
-    rest = separator.join(entry for entry in entries(evidence, variable) if entry not in gone)
+    rest = _separator(evidence).join(
+        entry for entry in entries(evidence, variable) if entry not in gone
+    )
     summary = f"take {' and '.join(gone) or 'the empty entry'} out of {variable}"
     return set_variables(evidence, summary, {variable: rest or None})
 
@@ -93,12 +98,8 @@ def unshadow(evidence: Evidence, name: str) -> list[Fix]:
 
 def installer(evidence: Evidence, action: str, *arguments: str) -> str:
     """A command for the target's own installer."""
-    python = evidence.python.path
-    if uses_uv(evidence):
-        words = ["uv", "pip", action, *(["--python", python] if python else [])]
-    else:
-        words = [python or "python", "-m", "pip", action, *(["-y"] * (action == "uninstall"))]
-    return join([*words, *arguments], evidence.python.system)
+    words = installer_words(evidence.python.path, uses_uv(evidence), action, arguments)
+    return join(words, evidence.python.system)
 
 
 def reinstall(evidence: Evidence, *requirements: str) -> str:

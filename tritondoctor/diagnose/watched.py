@@ -91,8 +91,8 @@ def _failure(incident: Incident) -> tuple[str, Detection]:
     error = incident.error or "?"
     first_line = error.partition("\n")[0]
     on_cpu = [t.name for t in incident.tensors if t.device == "cpu" and not t.pinned]
-    if sizes := re.search(r"shared memory, Required: (\d+), Hardware limit: (\d+)", error):
-        return "shared-memory-exceeded", _oversized(incident, int(sizes[1]), int(sizes[2]))
+    if incident.shared_memory:
+        return "shared-memory-exceeded", _oversized(incident, *incident.shared_memory)
     if on_cpu and re.search("cannot be accessed from Triton|Cannot find backend for cpu", error):
         move = Fix("move it to the GPU", code=f'{on_cpu[0]} = {on_cpu[0]}.to("cuda")')
         lines = [f"{name} is on the CPU" for name in on_cpu]

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Callable
 
-from ..gather.journals import Journals, plant, read_journals
-from ..gather.program import run_program
+from ..gather.journals import Journals, read_journals
+from ..gather.program import plant, run_program
 from ..gather.results import to_result
 from ..gather.session import Session
 from ..gather.target import choose_target
@@ -84,7 +83,7 @@ def _with_fits(session: Session, journals: Journals) -> Watch:
 def _refit(
     session: Session, incident: Incident, snapshot: dict[str, Any]
 ) -> tuple[Fit, ...] | None:
-    sizes = re.search(r"Required: (\d+), Hardware limit: (\d+)", incident.error or "")
+    sizes = incident.shared_memory
     if not sizes:
         return None
     folder = session.new_folder()
@@ -95,8 +94,8 @@ def _refit(
         "module": "refit",
         "path": path,
         "options": incident.options,
-        "required": int(sizes[1]),
-        "limit": int(sizes[2]),
+        "required": sizes[0],
+        "limit": sizes[1],
     }
     variables = {**session.target.variables, "TRITON_CACHE_DIR": folder, "TMPDIR": folder}
     result = to_result(session.start(request, variables).wait(session.timeout), "refit")

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Callable
 
-from ..diagnose.cause import last_line
-from ..diagnose.causes import CAUSES
 from ..diagnose.engine import diagnose
 from ..gather.capacity import Capacity
 from ..gather.plan import plan
@@ -16,21 +14,13 @@ from ..gather.session import Session
 from ..gather.threads import in_background
 from ..model.errors import InputError
 from ..model.evidence import Culprit, Evidence
-from ..model.probes import Probe, ProbeResult
-from ..model.report import Finding, Fix, Remedy
+from ..model.probes import Probe
+from ..model.report import Finding, Remedy
+from .attempts import SETTLED, Attempt, carried, got_as_far, merit, uncured, with_outcomes
 from .narrowing import find_culprits
 
 VARIABLE_CAUSE = "env-var-invalid"
 UNEXPLAINED = ("import-failed", "probe-timeout", "unknown-failure")
-SETTLED = ("passed", "unsupported")
-
-
-@dataclass(frozen=True)
-class Attempt:
-    fix: Fix
-    claims: Sequence[str]  # the probes that it should cure
-    helped: bool  # its own fault went away, whatever came next
-    after: Evidence
 
 
 class Trials:
@@ -84,13 +74,13 @@ class Trials:
             (f for f in current if f.severity != "note" and f.id not in (*attempts, *ignore)), None
         ):
             attempts[finding.id] = self._attempt_all(findings[finding.id], state, applied)
-            best = max(attempts[finding.id], key=_merit, default=None)
+            best = max(attempts[finding.id], key=merit, default=None)
             if best and best.helped:
                 if best.fix.remedy is None or not best.fix.remedy.variables:
                     continue
                 applied, state, cured = applied.then(best.fix.remedy), best.after, finding.id
                 for earlier in attempts.values():
-                    earlier[:] = [_carried(attempt, applied, state) for attempt in earlier]
+                    earlier[:] = [carried(attempt, applied, state) for attempt in earlier]
                 current = diagnose(state)
             elif culprits := self._narrow(finding, state, applied):
                 state = replace(state, culprits=(*state.culprits, *culprits))
@@ -98,18 +88,12 @@ class Trials:
                 previous, current = current, diagnose(state)
                 attempts.pop(VARIABLE_CAUSE, None)
                 # The variable now accounts for failures that other findings had claimed.
-                for stale in ({f.id for f in previous} - {f.id for f in current}) | {
-                    VARIABLE_CAUSE
-                }:
-                    findings.pop(stale, None)
-            for found in (f for f in current if f.severity != "note"):
-                known = findings.get(found.id)
-                if known is None or (found.severity == "error" and known.severity != "error"):
-                    lead = [f"uncovered by the fix for {cured}"] if cured else []
-                    findings[found.id] = replace(found, evidence=(*lead, *found.evidence))
+                stale = {f.id for f in previous} - {f.id for f in current} | {VARIABLE_CAUSE}
+                findings = {k: f for k, f in findings.items() if k not in stale}
+            findings.update(_uncovered(current, findings, cured))
         first_seen = [finding.id for finding in diagnose(evidence)] + list(findings)
         ranked = sorted(findings.values(), key=lambda finding: first_seen.index(finding.id))
-        return evidence, [_with_outcomes(f, attempts.get(f.id, [])) for f in ranked]
+        return evidence, [with_outcomes(f, attempts.get(f.id, [])) for f in ranked]
 
     def _narrow(self, finding: Finding, state: Evidence, applied: Remedy) -> list[Culprit]:
         failed = [result for result in state.results(*finding.probes) if result.failed]
@@ -152,56 +136,19 @@ class Trials:
                 for f in diagnose(after)
                 if f.severity != "note"
             )
-            moved_on = not remains and _got_as_far(state, after, claims)
-            attempts.append(Attempt(fix, claims, moved_on or not _uncured(after, claims), after))
+            moved_on = not remains and got_as_far(state, after, claims)
+            attempts.append(Attempt(fix, claims, moved_on or not uncured(after, claims), after))
         return attempts
 
 
-def _uncured(after: Evidence, claims: Sequence[str]) -> list[ProbeResult]:
-    return [result for result in after.results(*claims) if result.status not in SETTLED]
-
-
-def _got_as_far(before: Evidence, after: Evidence, claims: Sequence[str]) -> bool:
-    """A fix that trades its fault for an earlier one has not helped."""
-
-    def reach(evidence: Evidence) -> int:
-        results = evidence.results(*claims)
-        return sum(len(result.stages) + (result.status in SETTLED) for result in results)
-
-    return reach(after) >= reach(before)
-
-
-def _merit(attempt: Attempt) -> tuple[bool, bool]:
-    return (not _uncured(attempt.after, attempt.claims), attempt.helped)
-
-
-def _carried(attempt: Attempt, applied: Remedy, state: Evidence) -> Attempt:
-    """A fix that is still applied is judged by the latest state, where later faults are fixed."""
-    variables = attempt.fix.remedy.variables if attempt.fix.remedy else {}
-    in_use = attempt.helped and variables and variables.items() <= applied.variables.items()
-    return replace(attempt, after=state) if in_use else attempt
-
-
-def _with_outcomes(finding: Finding, attempts: Sequence[Attempt]) -> Finding:
-    by_fix = {attempt.fix: attempt for attempt in attempts}
-    helpful: list[Fix] = []
-    useless: list[Fix] = []
-    for fix in finding.fixes:
-        attempt = by_fix.get(fix)
-        if attempt is None:
-            helpful.append(fix)
-            continue
-        uncured = _uncured(attempt.after, attempt.claims)
-        if not uncured:
-            verb = "passes" if len(attempt.claims) == 1 else "pass"
-            outcome = f"{' and '.join(attempt.claims)} then {verb}"
-        else:
-            first = uncured[0]
-            detail = last_line(first) if first.failed else f"skipped: {first.reason}"
-            lead = "it clears this fault, but then" if attempt.helped else "it did not help;"
-            outcome = f"{lead} {first.name}: {detail}"
-        tried = replace(fix, verified=not uncured, outcome=outcome)
-        (helpful if attempt.helped else useless).append(tried)
-    if useless and not helpful:
-        helpful.append(Fix(CAUSES[finding.id].advice))
-    return replace(finding, fixes=(*helpful, *useless))
+def _uncovered(
+    current: Sequence[Finding], known: Mapping[str, Finding], cured: str | None
+) -> dict[str, Finding]:
+    """The faults that are new, or were only predicted before."""
+    lead = [f"uncovered by the fix for {cured}"] if cured else []
+    return {
+        found.id: replace(found, evidence=(*lead, *found.evidence))
+        for found in current
+        if found.severity != "note"
+        and (found.id not in known or found.severity == "error" != known[found.id].severity)
+    }

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Callable
 
 from ..compat.machine import Machine
-from ..compat.pin import UV_STRATEGY, Pin
+from ..compat.pin import Pin
 from ..compat.stack import platform_of
 from ..compat.table import series
 from ..gather.session import Session
@@ -46,12 +46,7 @@ def verify(
     with Session(origin, room=ROOM_FOR_A_STACK) as session:
         folder = os.path.join(session.scratch, "environment")
         inside = os.path.join(folder, "Scripts\\python.exe" if os.name == "nt" else "bin/python")
-        if uv:
-            strategy = UV_STRATEGY if pin.index_url else ()
-            create = [uv, "venv", "--no-project", "--python", python, folder]
-            install = [uv, "pip", "install", "--python", inside, *strategy]
-        else:
-            create, install = [python, "-m", "venv", folder], [inside, "-m", "pip", "install"]
+        create = [uv, "venv", "--no-project", "--python", python] if uv else [python, "-m", "venv"]
 
         def run(command: Sequence[str]) -> None:
             private = {**variables, "TMPDIR": session.scratch}
@@ -62,8 +57,8 @@ def verify(
 
         try:
             say(f"Creating a throw-away environment in {folder}\n")
-            run(create)
-            run([*install, *pin.arguments])
+            run([*create, folder])
+            run(pin.install_words(inside, pin.arguments, bool(uv)))
         except _StepFailed as error:
             return replace(
                 pin, verified=False, verification=f"FAILED to install: {scrub(str(error))}"

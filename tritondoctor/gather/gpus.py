@@ -11,14 +11,13 @@ from typing import Any
 from ..model.codec import decode
 from ..model.errors import InputError
 from ..model.evidence import Evidence
-from ..model.machine import Cuda, Device, Driver
+from ..model.machine import Cuda, Device, Driver, cuda_version
 from ..model.probes import ProbeResult
-
-NVML_COMMAND = (sys.executable, "-I", "-S", str(Path(__file__).with_name("nvml_query.py")))
 
 
 def nvml_command() -> list[str]:
-    return [*NVML_COMMAND, json.dumps([entry for entry in sys.path if entry])]
+    script = str(Path(__file__).with_name("nvml_query.py"))
+    return [sys.executable, "-I", "-S", script, json.dumps([entry for entry in sys.path if entry])]
 
 
 def _no_answer(result: ProbeResult) -> str:
@@ -29,15 +28,15 @@ def _no_answer(result: ProbeResult) -> str:
 def read_driver(result: ProbeResult) -> Driver:
     if result.status != "passed":
         return Driver(error=_no_answer(result))
-    return decode(Driver, result.facts)
+    version = cuda_version(result.facts.get("cuda_version"))
+    return decode(Driver, {**result.facts, "cuda_version": version})
 
 
 def read_cuda(result: ProbeResult, driver: Driver) -> Cuda:
     facts = result.facts
-    version = facts.get("version")
     return Cuda(
         library=facts.get("library"),
-        version=f"{version // 1000}.{version % 1000 // 10}" if version else None,
+        version=cuda_version(facts.get("version")),
         devices=tuple(_device(raw, driver) for raw in facts.get("devices", ())),
         error=facts.get("error") if result.status == "passed" else _no_answer(result),
         error_code=facts.get("error_code"),

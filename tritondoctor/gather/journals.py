@@ -1,4 +1,4 @@
-"""Plants the watcher, and afterwards reads what each watched process wrote down."""
+"""Reads what each watched process wrote down."""
 
 from __future__ import annotations
 
@@ -6,9 +6,8 @@ import contextlib
 import json
 import os
 import re
-import shutil
 import signal
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -28,18 +27,6 @@ _FRAMEWORK = re.compile(
 )
 _CRASH_SIGNALS = ("SIGABRT", "SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE")
 STACK_SHOWN = 12
-
-
-def plant(folder: str, variables: Mapping[str, str]) -> dict[str, str]:
-    """The variables under which every Python starts the watcher."""
-    shutil.copy(PROBES_FOLDER / "watch" / "startup.py", os.path.join(folder, "sitecustomize.py"))
-    Path(folder, "probes-folder").write_bytes(os.fsencode(PROBES_FOLDER))
-    path = os.pathsep.join(filter(None, (folder, variables.get("PYTHONPATH"))))
-    planted = {**variables, "PYTHONPATH": path}
-    with contextlib.suppress(OSError):  # In a C locale, Python has set this one for itself.
-        if b"LC_CTYPE=" not in Path("/proc/self/environ").read_bytes():
-            planted.pop("LC_CTYPE", None)
-    return planted
 
 
 @dataclass
@@ -96,55 +83,78 @@ def _crash(dump: str, events: Sequence[Event], in_flight: int) -> Incident:
     )
 
 
-def read_journals(folder: str, exit_code: int, stderr: str) -> Journals:
-    incidents: list[tuple[Incident, Event | None]] = []
-    handled, pythons, kernels, kinds, launches = [], [], set(), set(), []
-    crashed = any(-exit_code == getattr(signal, name, None) for name in _CRASH_SIGNALS)
-    # A program with its own fault handler prints the stack to stderr instead of to our file.
-    printed = stderr[stderr.rfind("Fatal Python error") :] if "Fatal Python error" in stderr else ""
-    for path in sorted(Path(folder).glob("*.events")):
-        events = list(_events(path))
-        count, in_flight = memoryview(path.with_suffix(".counters").read_bytes()).cast("Q")
-        kinds |= {event["kind"] for event in events}
-        kernels |= {event["kernel"] for event in events if event["kind"] == "kernel"}
-        launches.append(count)
-        pythons += [(count, event["python"]) for event in events if event["kind"] == "process"]
-        # A process that said which exception ended it has handled all its others.
-        knows_its_end = any(event["kind"] == "unhandled" for event in events)
-        fatal = {event["error"] for event in events if event.get("fatal")}
-        for event in events:
-            if event["kind"] == "other device":
-                incidents.append((_incident(event), None))
-            elif event["kind"] == "failure":
-                last_line = event["error"].splitlines()[0]
-                # multiprocessing catches a worker's exception, and prints it under this title.
-                died = exit_code != 0 or f"Process {event['process']}:" in stderr
-                printed_it = died and not knows_its_end and last_line in stderr
-                if event.get("fatal") or printed_it:
-                    incidents.append((_incident(event), event.get("snapshot")))
-                elif event["error"] not in fatal:
-                    handled.append(last_line.partition(": ")[2])
-        incidents += [(incident, None) for incident in _strays(events)]
-        crash_file = path.with_suffix(".crash")
-        dump = crash_file.read_text(errors="replace") if crash_file.exists() else ""
+class _Process:
+    def __init__(self, path: Path) -> None:
+        self.events = list(_events(path))
+        counters = memoryview(path.with_suffix(".counters").read_bytes()).cast("Q")
+        self.launches, self.in_flight = counters
+        crash = path.with_suffix(".crash")
+        self.dump = crash.read_text(errors="replace") if crash.exists() else ""
+
+    def of_kind(self, kind: str) -> list[Event]:
+        return [event for event in self.events if event["kind"] == kind]
+
+    def was_ended_by(self, failure: Event, exit_code: int, stderr: str) -> bool:
+        if self.of_kind("unhandled"):  # It said which exception ended it, and handled the others.
+            return bool(failure.get("fatal"))
+        # multiprocessing catches a worker's exception, and prints it under this title.
+        died = exit_code != 0 or f"Process {failure['process']}:" in stderr
+        return died and _headline(failure) in stderr
+
+    def handled_errors(self, exit_code: int, stderr: str) -> list[str]:
+        failures = self.of_kind("failure")
+        fatal = {f["error"] for f in failures if self.was_ended_by(f, exit_code, stderr)}
+        return [_headline(f).partition(": ")[2] for f in failures if f["error"] not in fatal]
+
+    def incidents(self, exit_code: int, stderr: str) -> Iterator[tuple[Incident, Event | None]]:
+        for event in self.events:
+            if event["kind"] == "other device" or (
+                event["kind"] == "failure" and self.was_ended_by(event, exit_code, stderr)
+            ):
+                yield _incident(event), event.get("snapshot")
+        yield from ((incident, None) for incident in _strays(self.events))
         # `| tee` hides the exit status, but not the dump.
-        if dump or (in_flight and (printed or crashed)):
-            incidents.append(
-                (_crash(dump or printed or describe_exit(exit_code), events, in_flight), None)
-            )
-    if crashed and not any(incident.kind == "crash" for incident, _ in incidents):
-        incidents.append((_crash(printed or describe_exit(exit_code), [], 0), None))
+        dump = self.dump or (self.in_flight and _dump_from_outside(exit_code, stderr))
+        if dump:
+            yield _crash(dump, self.events, self.in_flight), None
+
+
+def _headline(failure: Event) -> str:
+    return str(failure["error"].splitlines()[0])
+
+
+def _crashed(exit_code: int) -> bool:
+    return any(-exit_code == getattr(signal, name, None) for name in _CRASH_SIGNALS)
+
+
+def _dump_from_outside(exit_code: int, stderr: str) -> str:
+    """A program with its own fault handler prints the stack to stderr instead of to our file."""
+    if "Fatal Python error" in stderr:
+        return stderr[stderr.rfind("Fatal Python error") :]
+    return describe_exit(exit_code) if _crashed(exit_code) else ""
+
+
+def read_journals(folder: str, exit_code: int, stderr: str) -> Journals:
+    processes = [_Process(path) for path in sorted(Path(folder).glob("*.events"))]
+    incidents = [one for process in processes for one in process.incidents(exit_code, stderr)]
+    if _crashed(exit_code) and not any(incident.kind == "crash" for incident, _ in incidents):
+        incidents.append((_crash(_dump_from_outside(exit_code, stderr), [], 0), None))
     started = Path(folder, "python-started")
-    pythons += [(-1, os.fsdecode(started.read_bytes()))] if started.exists() else []
     watch = Watch(
         exit_code,
         python_started=started.exists(),
-        triton_imported="triton" in kinds,
-        inductor_imported="inductor" in kinds,
-        processes=sum(count > 0 for count in launches),
-        kernels=len(kernels),
-        launches=sum(launches),
+        triton_imported=any(process.of_kind("triton") for process in processes),
+        inductor_imported=any(process.of_kind("inductor") for process in processes),
+        processes=sum(process.launches > 0 for process in processes),
+        kernels=len({event["kernel"] for p in processes for event in p.of_kind("kernel")}),
+        launches=sum(process.launches for process in processes),
         incidents=tuple(incident for incident, _ in incidents),
     )
-    python = max(pythons)[1] if pythons else None
-    return Journals(watch, python, [snapshot for _, snapshot in incidents], handled)
+    pythons = [(p.launches, event["python"]) for p in processes for event in p.of_kind("process")]
+    pythons += [(-1, os.fsdecode(started.read_bytes()))] if started.exists() else []
+    return Journals(
+        watch,
+        max(pythons)[1] if pythons else None,
+        [snapshot for _, snapshot in incidents],
+        [error for process in processes for error in process.handled_errors(exit_code, stderr)],
+    )

@@ -30,10 +30,9 @@ class _Query:
             count = self.nvml.nvmlDeviceGetCount()
         except self.nvml.NVMLError as error:
             return {"error": str(error), "error_code": error.value}
-        cuda = self.ask("nvmlSystemGetCudaDriverVersion_v2")
         return {
             "version": self.ask("nvmlSystemGetDriverVersion"),
-            "cuda_version": f"{cuda // 1000}.{cuda % 1000 // 10}" if cuda else None,
+            "cuda_version": self.ask("nvmlSystemGetCudaDriverVersion_v2"),
             "gpus": [gpu for index in range(count) for gpu in self.gpus_at(index)],
         }
 

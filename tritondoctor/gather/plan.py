@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..compat.conflicts import conflicts
+from ..model.arch import ASSUMED_ARCH
 from ..model.evidence import Evidence, release
 from ..model.machine import Device
 from ..model.probes import Key, Probe, ProbeResult, Status
 
-DEFAULT_ARCH = 80
 CUDA_ONLY = ("xformers", "flash-attn")
 
 
@@ -37,7 +37,7 @@ class Task:
 def plan(evidence: Evidence, probes: Sequence[Probe]) -> list[Task]:
     devices = evidence.devices
     found = {device.arch for device in devices if device.arch}
-    archs = sorted(found | set(evidence.requested_archs)) or [DEFAULT_ARCH]
+    archs = sorted(found | set(evidence.requested_archs)) or [ASSUMED_ARCH]
     tasks = []
     for probe in probes:
         if probe.scope == "per architecture" and evidence.accelerator == "cuda":

@@ -5,17 +5,19 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Callable
 
+from .relay import Relay
+from .target import PROBES_FOLDER
 from .threads import in_background
 
-HEAD_BYTES, TAIL_BYTES = 1 << 18, 1 << 21
 FORWARDED = ("INT", "TERM", "HUP", "QUIT", "USR1", "USR2", "ALRM", "XCPU", "VTALRM", "PROF")
 PR_SET_PDEATHSIG = 1
 
@@ -24,83 +26,6 @@ class CannotStart(Exception):
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
-
-
-class _Relay:
-    """Copies the program's stderr to ours as it comes, and keeps both ends of it."""
-
-    def __init__(self) -> None:
-        self.is_terminal = os.isatty(2) and sys.platform != "win32"
-        self.source, self.sink = os.openpty() if self.is_terminal else os.pipe()
-        self._head, self._tail, self._lines_dropped = bytearray(), bytearray(), 0
-        self._stop_at: float | None = None
-        if self.is_terminal:
-            import termios
-
-            modes = termios.tcgetattr(2)
-            modes[1] &= ~termios.OPOST  # The real terminal does that, once.
-            termios.tcsetattr(self.sink, termios.TCSANOW, modes)
-            self.copy_size()
-
-    def copy_size(self, *_: object) -> None:
-        import fcntl
-        import termios
-
-        with contextlib.suppress(OSError):
-            size = fcntl.ioctl(2, termios.TIOCGWINSZ, bytes(8))
-            fcntl.ioctl(self.source, termios.TIOCSWINSZ, size)
-
-    def copy(self) -> bool:
-        """True at the end of the stream; False if something that outlived the program holds it."""
-        import select
-
-        late_bytes = 0
-        while True:
-            stopping = self._stop_at is not None
-            if sys.platform != "win32" and not select.select([self.source], [], [], 0.05)[0]:
-                if stopping:
-                    return False
-                continue
-            try:
-                chunk = os.read(self.source, 1 << 16)
-            except OSError:  # How a terminal says that its other end has closed.
-                chunk = b""
-            if not chunk:
-                return True
-            self._keep(chunk)
-            late_bytes += len(chunk) * stopping
-            if not self._pass_on(chunk):
-                return True
-            if self._stop_at and late_bytes and time.monotonic() > self._stop_at:
-                return False
-
-    def _pass_on(self, chunk: bytes) -> bool:
-        try:
-            while chunk:
-                chunk = chunk[os.write(2, chunk) :]
-        except BrokenPipeError:
-            with open(os.devnull) as null:  # Closes our end, so the program's pipe breaks too.
-                os.dup2(null.fileno(), self.source)
-            return False
-        except OSError:
-            pass
-        return True
-
-    def stop_soon(self) -> None:
-        self._stop_at = time.monotonic() + 1
-
-    def _keep(self, chunk: bytes) -> None:
-        if len(self._head) < HEAD_BYTES:
-            self._head += chunk
-            return
-        self._tail += chunk
-        if len(self._tail) > 2 * TAIL_BYTES:
-            self._lines_dropped += self._tail.count(b"\n", 0, len(self._tail) - TAIL_BYTES)
-            del self._tail[:-TAIL_BYTES]
-
-    def text(self) -> str:
-        gap = b"\n" * min(self._lines_dropped, TAIL_BYTES)  # So that line numbers stay true.
-        return (self._head + gap + self._tail).decode(errors="replace")
 
 
 class _Witness:
@@ -137,6 +62,18 @@ def _handling(handlers: Mapping[int, Callable[..., None]]) -> Iterator[None]:
             signal.signal(number, handler)
 
 
+def plant(folder: str, variables: Mapping[str, str]) -> dict[str, str]:
+    """The variables under which every Python starts the watcher."""
+    shutil.copy(PROBES_FOLDER / "watch" / "startup.py", os.path.join(folder, "sitecustomize.py"))
+    Path(folder, "probes-folder").write_bytes(os.fsencode(PROBES_FOLDER))
+    path = os.pathsep.join(filter(None, (folder, variables.get("PYTHONPATH"))))
+    planted = {**variables, "PYTHONPATH": path}
+    with contextlib.suppress(OSError):  # In a C locale, Python has set this one for itself.
+        if b"LC_CTYPE=" not in Path("/proc/self/environ").read_bytes():
+            planted.pop("LC_CTYPE", None)
+    return planted
+
+
 def _start(
     command: Sequence[str], variables: Mapping[str, str], stderr: int
 ) -> subprocess.Popen[bytes]:
@@ -155,7 +92,7 @@ def _start(
 
 def run_program(command: Sequence[str], variables: Mapping[str, str]) -> tuple[int, str]:
     """Its exit code, negative for a signal, and what it wrote to stderr."""
-    relay = _Relay()
+    relay = Relay()
     try:
         program = _start(command, variables, relay.sink)
     finally:

@@ -10,7 +10,7 @@ from ..compat import table
 from ..compat.gpu_names import arch_of
 from ..compat.stack import platform_of
 from ..model.evidence import Evidence, release
-from ..model.machine import Cuda, Driver, Gpu, GpuProcess
+from ..model.machine import Cuda, Driver, Gpu, GpuProcess, cuda_version
 from ..model.software import Module, Package, Python
 
 # A block of a long log is read for facts when it holds one of these.
@@ -193,7 +193,6 @@ class FactReader:
         if "arch" in fields and not any(gpu.arch for gpu in gpus):
             arch = int(fields["arch"].replace(".", ""))
             gpus = [replace(gpu, arch=arch) for gpu in gpus or [Gpu(0, fields.get("gpu"))]]
-        number = int(fields.get("driver_cuda", 0))
         evidence = Evidence(
             source="log",
             python=python,
@@ -201,7 +200,7 @@ class FactReader:
             driver=Driver(
                 fields.get("driver"), gpus=tuple(gpus), processes=tuple(self._processes.values())
             ),
-            cuda=Cuda(version=f"{number // 1000}.{number % 1000 // 10}" if number else None),
+            cuda=Cuda(version=cuda_version(int(fields.get("driver_cuda", 0)))),
             log_shows_failure=self.shows_failure,
         )
         return self._with_builds(evidence) if "torch" in packages else evidence

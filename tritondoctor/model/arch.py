@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from .errors import InputError
 
+ASSUMED_ARCH = 80  # where there is no GPU to ask
+
 
 def parse_arch(text: str) -> int | None:
     """86 for `sm_86`, `86` or `8.6`."""

@@ -6,6 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Optional
 
+PROHIBITED_MODE = 2
+EXCLUSIVE_MODE = 3
+
 
 @dataclass(frozen=True)
 class Host:
@@ -90,5 +93,6 @@ class Cuda:
     error_code: Optional[int] = None
 
 
-PROHIBITED_MODE = 2
-EXCLUSIVE_MODE = 3
+def cuda_version(number: Optional[int]) -> Optional[str]:
+    """12.4 for the driver's 12040."""
+    return f"{number // 1000}.{number % 1000 // 10}" if number else None

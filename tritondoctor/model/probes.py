@@ -145,6 +145,10 @@ class ProbeResult:
         return f"sm_{self.arch}" if self.arch else self.subject or ""
 
     @property
+    def title(self) -> str:
+        return f"{self.name} {self.place}".strip()
+
+    @property
     def text(self) -> str:
         return "\n".join(filter(None, (self.output, self.traceback, self.error)))
 

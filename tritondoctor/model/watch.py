@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Optional
@@ -40,6 +41,14 @@ class Incident:
     options: Mapping[str, Any] = field(default_factory=dict)
     constants: Mapping[str, Any] = field(default_factory=dict)
     fits: Optional[tuple[Fit, ...]] = None
+
+    @property
+    def shared_memory(self) -> Optional[tuple[int, int]]:
+        """The bytes needed and allowed, if that is why the launch failed."""
+        sizes = re.search(
+            r"shared memory, Required: (\d+), Hardware limit: (\d+)", self.error or ""
+        )
+        return (int(sizes[1]), int(sizes[2])) if sizes else None
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,7 @@ def grid(
     rows: list[Row] = []
     for probe in {p.key: p for p in planned if p.name not in on_gpu}.values():
         entry = [
-            ((probe.subject or f"{probe.name} {probe.place}".strip()) + " ", ""),
+            ((probe.subject or probe.title) + " ", ""),
             cells[probe.key],
             ("   ", ""),
         ]

@@ -40,7 +40,7 @@ def to_markdown(report: Report) -> str:
         blocks += ["### Not tested", fenced("\n".join(report.untested))]
     failed = {(r.name, r.error): r for r in reversed(report.probes) if r.failed}
     for result in reversed(failed.values()):
-        blocks.append(_folded(f"{result.name} {result.place}".strip(), result.text))
+        blocks.append(_folded(result.title, result.text))
     python = evidence.python
     facts = [
         " ".join(

@@ -80,10 +80,9 @@ def _fix_rows(fix: Fix, label: str, width: int) -> list[Row]:
 
 
 def _details(result: ProbeResult, width: int) -> list[Row]:
-    title = f"{result.name} {result.place}".strip()
     _, style = cell([result])
     note = f": {result.reason}" if result.reason else f" in {result.seconds:.2f} s"
-    rows: list[Row] = [[(title + "  ", "bold"), (result.status, style), (note, "")]]
+    rows: list[Row] = [[(result.title + "  ", "bold"), (result.status, style), (note, "")]]
     for stage in result.stages:
         stopped = "  <- here" if result.failed and stage is result.stages[-1] else ""
         rows.append([(f"  {stage.seconds:6.2f} s  ", "dim"), (stage.name, ""), (stopped, style)])

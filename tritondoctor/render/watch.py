@@ -7,7 +7,7 @@ from ..model.report import Report
 from ..model.watch import Watch
 from .grid import header
 from .rows import Row
-from .terminal import finding_rows, paragraphs, report_rows, tally
+from .terminal import finding_rows, paragraphs, tally
 
 
 def _count(number: int, noun: str, plural: str = "s") -> str:
@@ -43,8 +43,3 @@ def run_rows(report: Report, watch: Watch, width: int, verbose: bool) -> list[Ro
         return last
     findings = (finding_rows(finding, width, verbose) for finding in report.findings)
     return [[], *paragraphs(header(report.environment, width), *findings, last)]
-
-
-def rows_for(report: Report, width: int, verbose: bool = False) -> list[Row]:
-    watch = report.environment.watch
-    return run_rows(report, watch, width, verbose) if watch else report_rows(report, width, verbose)

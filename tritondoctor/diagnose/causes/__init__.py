@@ -11,6 +11,7 @@ from . import (
     install,
     kernels,
     pairings,
+    shadowing,
     system_libraries,
     toolchain,
     torch_build,
@@ -19,6 +20,7 @@ from . import (
 )
 
 _FAMILIES = (
+    shadowing,
     install,
     driver,
     device,

@@ -24,6 +24,7 @@ from ..repairs import package_fixes
 
 FIRST_BACKWARD = "torch.empty(1, device=device, requires_grad=True).backward()"
 FIRST_CUDA_CALL = "torch.cuda.synchronize(device)"
+ONE_GPU_EACH = "CUDA_VISIBLE_DEVICES=$LOCAL_RANK python train.py"
 PROCESS_ROW = "# C *#MiB"
 BARE_CONTEXT_MIB = 1600
 BAD_POINTER = ("cannot be accessed from Triton",)
@@ -68,7 +69,7 @@ def _device_switch(evidence: Evidence) -> Iterator[Detection]:
         elif result.failed and result.stage.startswith("guarded") and evidence.passed("launch"):
             one_each = Fix(
                 "give each process one GPU",
-                command="CUDA_VISIBLE_DEVICES=$LOCAL_RANK python train.py",
+                command=ONE_GPU_EACH,
             )
             yield Detection(
                 "error",
@@ -109,7 +110,7 @@ def _working_elsewhere(evidence: Evidence) -> bool:
 def _stray_fixes(evidence: Evidence) -> Iterator[Fix]:
     yield Fix(
         "let each process see only its own GPU",
-        command="CUDA_VISIBLE_DEVICES=$LOCAL_RANK python train.py",
+        command=ONE_GPU_EACH,
         remedy=Remedy(isolate=True, cures=("contexts",)),
     )
     yield Fix(

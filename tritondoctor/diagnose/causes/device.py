@@ -153,13 +153,10 @@ CAUSES = (
                 "RmInitAdapter failed",
                 "Invalid access of peer GPU memory over nvlink or a hardware error",
             ),
-            # Xid 13, 31 and 43 usually follow a program's own bug.
             Sign(
                 STRONG,
+                # Xid 13, 31 and 43 usually follow a program's own bug.
                 *(f"Xid (PCI:*): {code}," for code in (48, 62, 64, 74, 79, 94, 95, 119, 120)),
-            ),
-            Sign(
-                STRONG,
                 "uncorrectable ECC",
                 "double bit ECC error",
                 "Contained ECC error",
@@ -183,10 +180,16 @@ CAUSES = (
             Sign(
                 STRONG,
                 "invalid device ordinal",
-                "device >= 0 && device < num_gpus",
+                "device >= 0 && device <*",
                 "Invalid device id",
                 "but torch.cuda.device_count() is",
                 "Duplicate GPU detected",
+                "cudaErrorInvalidDevice",
+                "CUDA_ERROR_INVALID_DEVICE",
+                "is out of range*CUDA_VISIBLE_DEVICES",
+                "Invalid CUDA 'device=*requested",
+                "You requested gpu: *But your machine only has",
+                "Attempting to deserialize object on CUDA device #*but torch.cuda.device_count",
                 live=False,
             ),
             Sign(
@@ -196,17 +199,6 @@ CAUSES = (
                 live=False,
             ),
             Sign(LIKELY - 2, *NO_GPU, live=False),
-            Sign(
-                STRONG,
-                "device >= 0 && device <*",
-                "cudaErrorInvalidDevice",
-                "CUDA_ERROR_INVALID_DEVICE",
-                "is out of range*CUDA_VISIBLE_DEVICES",
-                "Invalid CUDA 'device=*requested",
-                "You requested gpu: *But your machine only has",
-                "Attempting to deserialize object on CUDA device #*but torch.cuda.device_count",
-                live=False,
-            ),
             Sign(
                 LIKELY,
                 "invalid literal for int() with base 10: 'GPU-*",

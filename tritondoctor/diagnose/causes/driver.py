@@ -173,9 +173,9 @@ CAUSES = (
                 when=lambda e: not e.cuda.devices,
             ),
             Sign(LIKELY, *NO_BACKEND, when=lambda e: e.source == "machine" and not e.devices),
-            Sign(POSSIBLE + 1, *NO_BACKEND, live=False),
             Sign(
                 POSSIBLE + 1,
+                *NO_BACKEND,
                 "No CUDA GPUs are available",
                 "no CUDA-capable device is detected",
                 live=False,
@@ -258,7 +258,6 @@ CAUSES = (
                 "API call is not supported in the installed CUDA driver",
                 "unsatisfied condition: cuda>=*",
             ),
-            Sign(STRONG, "driver version is insufficient for CUDA runtime version"),
             Sign(
                 STRONG,
                 "device kernel image is invalid",
@@ -266,13 +265,11 @@ CAUSES = (
             ),
             Sign(
                 STRONG,
+                "driver version is insufficient for CUDA runtime version",
                 "undefined symbol: cuTensorMapEncodeTiled",
                 "undefined symbol: cuLaunchKernelEx",
                 "undefined symbol: cuGreenCtx*",
                 "Failed to retrieve cuTensorMapEncodeTiled",
-            ),
-            Sign(
-                STRONG,
                 "CUDA driver version*is too old",
                 "requires a newer driver",
                 "cudaErrorInsufficientDriver",

@@ -168,7 +168,6 @@ CAUSES = (
             Sign(
                 LIKELY,
                 "No module named 'flash_attn_2_cuda'",
-                "No module named 'xformers._C*'",
                 "Configured CUDA binary not found",
                 "CUDA Setup failed despite GPU being available",
                 "'_OpNamespace' '_C' object has no attribute",

@@ -1,4 +1,4 @@
-"""Triton's own installation: hidden, doubled, half removed or absent."""
+"""Triton's own installation: doubled, half removed or absent."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from ...compat import table
 from ...compat.stack import wanted_triton
 from ...model.evidence import TRITON_DISTRIBUTION, Evidence
-from ...model.probes import ProbeResult
 from ...model.report import Fix, Severity
 from ...model.shell import join
 from ...model.software import Package
@@ -21,76 +20,18 @@ from ..cause import (
     Cause,
     Detection,
     Sign,
-    failures,
     seen,
 )
-from ..clues import triton_release
+from ..clues import import_failures, triton_release
 from ..repairs import installer, package_fixes, unshadow
 
-SHADOWABLE = ("torch", "triton", "xformers", "numpy")
 NO_WHEEL = (
     "No matching distribution found for triton",
     "requirement triton (from versions: none)",
     "triton*doesn't have a source distribution or wheel for the current platform",
     "Unable to find installation candidates for triton",
+    "triton-*.whl is not a supported wheel on this platform",
 )
-
-
-def _import_failures(evidence: Evidence, name: str) -> list[ProbeResult]:
-    about = re.compile(rf"(ImportError|ModuleNotFoundError|AttributeError).*\b{name}\b")
-    return [
-        result
-        for result in failures(evidence)
-        if (result.stage == f"import {name}" or about.match(result.error or ""))
-        and "'setuptools'" not in (result.error or "")
-    ]
-
-
-def _rename(evidence: Evidence, origin: str) -> Fix:
-    path = re.sub(r"[/\\]__init__\.py$", "", origin)
-    renamed = re.sub(r"([^/\\]+)$", r"my_\1", path)
-    verb = ["move"] if evidence.python.system == "win32" else ["mv", "-n"]
-    return Fix("rename it", join([*verb, path, renamed], evidence.python.system))
-
-
-def _shadows(evidence: Evidence) -> Iterator[Detection]:
-    for name, module in evidence.modules.items():
-        if module.in_working_folder:
-            # A package's own modules are harmless unless a script is run from among them.
-            certain = name in SHADOWABLE and not evidence.python.works_in_a_package
-            line = f"a script in this folder gets {module.in_working_folder} for `import {name}`"
-            fixes = [_rename(evidence, module.in_working_folder)]
-            if evidence.python.works_in_a_package:
-                fixes = [Fix("run scripts from outside this package's folder")]
-            yield Detection("error" if certain else "warning", [line], fixes=fixes)
-    for name in SHADOWABLE:
-        module = evidence.module(name)
-        if not module.origin:
-            continue
-        copies = [
-            p
-            for p in evidence.packages
-            if p.name == name or (name == "triton" and "triton" in p.name)
-        ]
-        is_installed = any(module.origin.startswith(p.location or "\0") for p in copies)
-        is_lone_file = not module.origin.endswith("__init__.py")
-        fixes = unshadow(evidence, name)
-        line = f"`import {name}` gets {module.origin}"
-        line += f", not {module.hidden_copies[0]}" if module.hidden_copies else ""
-        stopped = _import_failures(evidence, name)
-        impostor = name in ("torch", "triton") and module.hidden_copies and not module.version
-        if is_lone_file or (impostor and not is_installed):
-            stopped = stopped + [
-                r for r in failures(evidence) if r not in stopped and name in r.text
-            ]
-            yield Detection(
-                "error", [line], stopped, fixes=[*fixes, _rename(evidence, module.origin)]
-            )
-        elif fixes and any(result.stage == f"import {name}" for result in stopped):
-            yield Detection("error", [line, *seen(stopped)], stopped, fixes=fixes)
-        elif fixes and len({package.version for package in copies}) > 1 and name != "numpy":
-            summary = "Another version is in front of this environment's own"
-            yield Detection("warning", [line], summary=summary, fixes=fixes)
 
 
 def _tritons(evidence: Evidence) -> list[Package]:
@@ -112,7 +53,7 @@ def _damage(evidence: Evidence) -> Iterator[Detection]:
         lines.append(f"{module.bare_folder} is left from a removed Triton")
     if owners and evidence.source == "machine" and not module.origin and not lines:
         lines.append(f"{owners[0].name} {owners[0].version} is recorded, but its code is gone")
-    stopped = _import_failures(evidence, "triton")
+    stopped = import_failures(evidence, "triton")
     if stopped and not unshadow(evidence, "triton"):
         for package in owners:
             lines += [f"{path} belongs to no installed Triton" for path in package.foreign_files]
@@ -172,57 +113,6 @@ def _setuptools(evidence: Evidence) -> Iterator[Detection]:
 
 CAUSES = (
     Cause(
-        "package-shadowed",
-        "Something else answers to the name of a package",
-        why="Python takes the first match: the script's folder, then PYTHONPATH, then the user "
-        "site, and only then the environment.",
-        advice="rename the file or folder, or take its place off the path",
-        shown="on hardware",
-        signs=(
-            Sign(
-                CERTAIN,
-                "'triton' is not a package",
-                "'torch' is not a package",
-                "'xformers' is not a package",
-                "it has loaded the 'torch/_C' folder",
-            ),
-            Sign(CERTAIN, "consider renaming '*triton.py'", "consider renaming '*torch.py'"),
-            Sign(
-                STRONG,
-                "partially initialized module 'triton'",
-                "partially initialized module 'torch'",
-                beside=("/triton.py", "/torch.py", "'triton.py'", "'torch.py'"),
-                live=False,
-            ),
-            Sign(
-                LIKELY,
-                "module 'triton' has no attribute 'language'",
-                "module 'triton' has no attribute 'jit'",
-                "module 'triton' has no attribute '__version__'",
-                "module 'triton' has no attribute 'autotune'",
-                "module 'triton' has no attribute 'Config'",
-                "from 'triton' (unknown location)",
-                "No module named 'triton.language'",
-                live=False,
-            ),
-            Sign(
-                LIKELY,
-                "module 'torch' has no attribute '__version__'",
-                "module 'torch' has no attribute 'cuda'",
-                "module 'torch' has no attribute 'Tensor'",
-                "module 'torch' has no attribute 'version'",
-                live=False,
-            ),
-            Sign(
-                POSSIBLE,
-                "partially initialized module 'torch'",
-                "partially initialized module 'triton'",
-                live=False,
-            ),
-        ),
-        detect=_shadows,
-    ),
-    Cause(
         "triton-duplicate",
         "Triton is installed twice, or half removed",
         why="triton, pytorch-triton and their kin all write to triton/. Installing one overwrites "
@@ -233,7 +123,6 @@ CAUSES = (
             Sign(
                 STRONG,
                 "Found # concrete subclasses of*",
-                "No module named 'triton._C*'",
                 "' from 'triton._C.libtriton'",
                 "No module named 'triton.backends.*'",
                 unless=("No module named 'triton.backends.compiler'",),
@@ -333,7 +222,6 @@ CAUSES = (
                 "torch.compile is not supported on Python",
                 "not yet supported for torch.compile",
             ),
-            Sign(STRONG, "triton-*.whl is not a supported wheel on this platform", live=False),
             Sign(
                 STRONG,
                 "Could not find a version that satisfies the requirement triton*",

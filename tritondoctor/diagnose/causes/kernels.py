@@ -115,8 +115,7 @@ CAUSES = (
         shown="on hardware",
         signs=(
             Sign(CERTAIN, "out of resource: threads", unless=AUTOTUNER_SKIPPED, live=False),
-            Sign(LIKELY, INVALID_ARGUMENT, live=False),
-            Sign(LIKELY, "invalid configuration argument", live=False),
+            Sign(LIKELY, INVALID_ARGUMENT, "invalid configuration argument", live=False),
             Sign(STRONG, "Generated y grid beyond 2^16", live=False),
             Sign(
                 POSSIBLE,

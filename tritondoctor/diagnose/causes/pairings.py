@@ -64,9 +64,6 @@ CAUSES = (
                 STRONG,
                 "No module named 'triton.backends'",
                 "No module named 'triton.backends.compiler'",
-            ),
-            Sign(
-                STRONG,
                 "has no attribute 'launch_enter_hook'",
                 "has no attribute 'cluster_dims'",
                 "target must be of GPUTarget type",

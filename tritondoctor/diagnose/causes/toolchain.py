@@ -33,38 +33,33 @@ BUILD_FRAMES = (", in _build", "triton/runtime/build.py", "triton/common/build.p
 _BUILDING = re.compile(r"in _build\b|in libcuda_dirs|in _find_compiler|in _load_module_from_path")
 
 
-def _stopped_at(evidence: Evidence) -> tuple[str, list[ProbeResult]] | None:
-    """The cause that the c-compiler probe found, and every failure that it accounts for."""
-    own = next(iter(failures(evidence, "c-compiler")), None)
-    if own is None or own.status == "timeout" or own.stage in ("start", "import triton"):
+def _cause_of(own: ProbeResult, evidence: Evidence) -> str | None:
+    """What a failure of the c-compiler probe shows, if it is about the tool chain at all."""
+    output = own.output or ""
+    if own.status == "timeout" or own.stage in ("start", "import triton"):
         return None
-    others = [r for r in failures(evidence) if r is not own and _BUILDING.search(r.text)]
     if own.stage == "link libcuda":
-        if not re.search("libcuda.so|-lcuda|ldconfig", f"{own.error} {own.output}"):
-            return None
-        cause = "libcuda-not-found"
-    elif (
-        re.search(r"(Python|pyconfig)\.h\W", own.output or "")
-        and re.search("No such|not found", own.output or "")
-    ) or (own.stage == "include Python.h" and "Python.h" in (own.output or "").split("\n")[0]):
-        cause = "python-headers-missing"
-    elif own.stage == "find the compiler" or (
-        (own.error or "").startswith("FileNotFoundError")
-        and " " not in evidence.variables.get("CC", "")
-    ):
-        cause = "c-compiler-missing"
-    elif re.search("GLIBC(XX)?_|CXXABI_", own.text):
-        return None
-    else:
-        cause = "c-compiler-broken"
-    return cause, [own, *others]
+        about_libcuda = re.search("libcuda.so|-lcuda|ldconfig", f"{own.error} {output}")
+        return "libcuda-not-found" if about_libcuda else None
+    if re.search(r"(Python|pyconfig)\.h\W", output) and re.search("No such|not found", output):
+        return "python-headers-missing"
+    if own.stage == "include Python.h" and "Python.h" in output.split("\n")[0]:
+        return "python-headers-missing"
+    not_there = (own.error or "").startswith("FileNotFoundError")
+    has_arguments = " " in evidence.variables.get("CC", "")
+    if own.stage == "find the compiler" or (not_there and not has_arguments):
+        return "c-compiler-missing"
+    return None if re.search("GLIBC(XX)?_|CXXABI_", own.text) else "c-compiler-broken"
 
 
 def _detector(cause_id: str) -> Callable[[Evidence], Iterator[Detection]]:
     def detect(evidence: Evidence) -> Iterator[Detection]:
-        found = _stopped_at(evidence)
-        if found and found[0] == cause_id:
-            own = found[1][0]
+        own = next(iter(failures(evidence, "c-compiler")), None)
+        if own and _cause_of(own, evidence) == cause_id:
+            stopped = [
+                own,
+                *(r for r in failures(evidence) if r is not own and _BUILDING.search(r.text)),
+            ]
             said = [line for line in (own.output or "").splitlines() if line.strip()]
             errors = [line for line in said if re.search("error|cannot|not found", line)]
             lines = [(errors or said or [last_line(own)])[0]]
@@ -73,7 +68,7 @@ def _detector(cause_id: str) -> Callable[[Evidence], Iterator[Detection]]:
             if "CC" in evidence.variables and cause_id.startswith("c-compiler"):
                 lines.append(f"CC={evidence.variables['CC']!r}")
             # A Triton that built its launcher knows better than our imitation of it.
-            yield Detection("warning" if evidence.passed("launch") else "error", lines, found[1])
+            yield Detection("warning" if evidence.passed("launch") else "error", lines, stopped)
 
     return detect
 
@@ -132,26 +127,11 @@ def _libcuda_fixes(evidence: Evidence) -> Iterator[Fix]:
             " && ".join([*steps, assignment(variable, folder)]),
             remedy=Remedy({variable: LINK_FOLDER}, links=links),
         )
+    beside = posixpath.join(posixpath.dirname(library or ""), "libcuda.so")
+    link = [join(["ln", "-s", library, beside])] if library else []
     yield Fix(
         "make a libcuda.so link beside libcuda.so.1, and refresh the linker's cache",
-        as_root(
-            evidence,
-            *(
-                [
-                    join(
-                        [
-                            "ln",
-                            "-s",
-                            library,
-                            posixpath.join(posixpath.dirname(library), "libcuda.so"),
-                        ]
-                    )
-                ]
-                if library
-                else []
-            ),
-            "ldconfig",
-        ),
+        as_root(evidence, *link, "ldconfig"),
     )
 
 

@@ -1,0 +1,124 @@
+"""Files and folders that answer to the name of a package."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from ...model.evidence import Evidence
+from ...model.report import Fix
+from ...model.shell import join
+from ..cause import (
+    CERTAIN,
+    LIKELY,
+    POSSIBLE,
+    STRONG,
+    Cause,
+    Detection,
+    Sign,
+    failures,
+    seen,
+)
+from ..clues import import_failures
+from ..repairs import unshadow
+
+SHADOWABLE = ("torch", "triton", "xformers", "numpy")
+
+
+def _rename(evidence: Evidence, origin: str) -> Fix:
+    path = re.sub(r"[/\\]__init__\.py$", "", origin)
+    renamed = re.sub(r"([^/\\]+)$", r"my_\1", path)
+    verb = ["move"] if evidence.python.system == "win32" else ["mv", "-n"]
+    return Fix("rename it", join([*verb, path, renamed], evidence.python.system))
+
+
+def _shadows(evidence: Evidence) -> Iterator[Detection]:
+    for name, module in evidence.modules.items():
+        if module.in_working_folder:
+            # A package's own modules are harmless unless a script is run from among them.
+            certain = name in SHADOWABLE and not evidence.python.works_in_a_package
+            line = f"a script in this folder gets {module.in_working_folder} for `import {name}`"
+            fixes = [_rename(evidence, module.in_working_folder)]
+            if evidence.python.works_in_a_package:
+                fixes = [Fix("run scripts from outside this package's folder")]
+            yield Detection("error" if certain else "warning", [line], fixes=fixes)
+    for name in SHADOWABLE:
+        module = evidence.module(name)
+        if not module.origin:
+            continue
+        copies = [
+            p
+            for p in evidence.packages
+            if p.name == name or (name == "triton" and "triton" in p.name)
+        ]
+        is_installed = any(module.origin.startswith(p.location or "\0") for p in copies)
+        is_lone_file = not module.origin.endswith("__init__.py")
+        fixes = unshadow(evidence, name)
+        line = f"`import {name}` gets {module.origin}"
+        line += f", not {module.hidden_copies[0]}" if module.hidden_copies else ""
+        stopped = import_failures(evidence, name)
+        impostor = name in ("torch", "triton") and module.hidden_copies and not module.version
+        if is_lone_file or (impostor and not is_installed):
+            stopped = stopped + [
+                r for r in failures(evidence) if r not in stopped and name in r.text
+            ]
+            yield Detection(
+                "error", [line], stopped, fixes=[*fixes, _rename(evidence, module.origin)]
+            )
+        elif fixes and any(result.stage == f"import {name}" for result in stopped):
+            yield Detection("error", [line, *seen(stopped)], stopped, fixes=fixes)
+        elif fixes and len({package.version for package in copies}) > 1 and name != "numpy":
+            summary = "Another version is in front of this environment's own"
+            yield Detection("warning", [line], summary=summary, fixes=fixes)
+
+
+CAUSES = (
+    Cause(
+        "package-shadowed",
+        "Something else answers to the name of a package",
+        why="Python takes the first match: the script's folder, then PYTHONPATH, then the user "
+        "site, and only then the environment.",
+        advice="rename the file or folder, or take its place off the path",
+        shown="on hardware",
+        signs=(
+            Sign(
+                CERTAIN,
+                "'triton' is not a package",
+                "'torch' is not a package",
+                "'xformers' is not a package",
+                "it has loaded the 'torch/_C' folder",
+                "consider renaming '*triton.py'",
+                "consider renaming '*torch.py'",
+            ),
+            Sign(
+                STRONG,
+                "partially initialized module 'triton'",
+                "partially initialized module 'torch'",
+                beside=("/triton.py", "/torch.py", "'triton.py'", "'torch.py'"),
+                live=False,
+            ),
+            Sign(
+                LIKELY,
+                "module 'triton' has no attribute 'language'",
+                "module 'triton' has no attribute 'jit'",
+                "module 'triton' has no attribute '__version__'",
+                "module 'triton' has no attribute 'autotune'",
+                "module 'triton' has no attribute 'Config'",
+                "from 'triton' (unknown location)",
+                "No module named 'triton.language'",
+                "module 'torch' has no attribute '__version__'",
+                "module 'torch' has no attribute 'cuda'",
+                "module 'torch' has no attribute 'Tensor'",
+                "module 'torch' has no attribute 'version'",
+                live=False,
+            ),
+            Sign(
+                POSSIBLE,
+                "partially initialized module 'torch'",
+                "partially initialized module 'triton'",
+                live=False,
+            ),
+        ),
+        detect=_shadows,
+    ),
+)

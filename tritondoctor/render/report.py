@@ -1,0 +1,13 @@
+"""Chooses a report's view."""
+
+from __future__ import annotations
+
+from ..model.report import Report
+from .rows import Row
+from .terminal import report_rows
+from .watch import run_rows
+
+
+def rows_for(report: Report, width: int, verbose: bool = False) -> list[Row]:
+    watch = report.environment.watch
+    return run_rows(report, watch, width, verbose) if watch else report_rows(report, width, verbose)
