@@ -1,9 +1,10 @@
-"""Writes the pages that come from the code: the causes, the releases and the report's schema."""
+"""Writes the pages that come from the code: the causes, probes, releases and the schema."""
 
 from __future__ import annotations
 
 import dataclasses
 import json
+import re
 import typing
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,7 +17,7 @@ from tritondoctor.diagnose.causes import CAUSES
 from tritondoctor.model.codec import stored_fields
 from tritondoctor.model.machine import Gpu
 from tritondoctor.model.report import SCHEMA_VERSION, Report
-from tritondoctor.render.catalog import SHOWN, cause_markdown
+from tritondoctor.render.catalog import SHOWN, cause_markdown, probe_markdown
 
 DOCS = Path(__file__).parent.parent / "docs"
 NOTICE = "<!-- Written by scripts/generate_docs.py. -->\n"
@@ -26,6 +27,12 @@ SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean"}
 def markdown_table(*rows: list[str]) -> str:
     lines = [rows[0], ["---"] * len(rows[0]), *rows[1:]]
     return "".join("| " + " | ".join(line) + " |\n" for line in lines)
+
+
+def probes_page() -> str:
+    """Only its first table is written here."""
+    page = (DOCS / "probes.md").read_text()
+    return re.sub(r"(^\|.*\n)+", lambda _: probe_markdown(), page, count=1, flags=re.MULTILINE)
 
 
 def causes_page() -> str:
@@ -144,6 +151,7 @@ def report_schema() -> str:
 
 PAGES = {
     "causes.md": causes_page,
+    "probes.md": probes_page,
     "releases.md": releases_page,
     "report.schema.json": report_schema,
 }

@@ -1,6 +1,7 @@
 """Draws a saved report as the terminal shows it, for the README.
 
-python scripts/screenshot.py tests/saved_reports/1-check.json docs/diagnosis.svg
+tritondoctor check -o report.json
+python scripts/screenshot.py report.json docs/diagnosis.svg
 """
 
 from __future__ import annotations

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from probes import cache_entries
 from probes.checks import cache as cache_probe
 
 from .support.environment import ROOT
@@ -120,8 +121,8 @@ def test_a_huge_cache_is_read_only_at_its_newest_end(tmp_path):
         os.mkdir(f"{tmp_path}/{number}")
     (tmp_path / "77/kernel.cubin").write_bytes(b"")
     (tmp_path / "77/fine.json").write_text(json.dumps({}))
-    scan = cache_probe._scan([str(tmp_path)], (3, 6))
-    assert scan["entries_read"] <= cache_probe.ENTRIES_READ
+    scan = cache_entries.scan([str(tmp_path)], (3, 6))
+    assert scan["entries_read"] <= cache_entries.ENTRIES_READ
     assert [file["path"] for file in scan["damaged"]] == [str(tmp_path / "77/kernel.cubin")]
 
 

@@ -173,18 +173,25 @@ def test_a_closed_pipe_costs_neither_the_file_nor_the_status(env):
     assert json.loads((env.work / "saved.json").read_text())["verdict"] == "broken"
 
 
-def test_version_and_completion():
+def test_version():
     assert doctor("--version").stdout == f"tritondoctor {tritondoctor.__version__}\n"
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("probe au", "autograd"), ("check --ignore typo --ignore stray", "stray-context")],
+)
+def test_completion(typed, offered):
     asked = {
         "_TRITONDOCTOR_COMPLETE": "complete_bash",
-        "COMP_WORDS": "tritondoctor probe au",
-        "COMP_CWORD": "2",
+        "COMP_WORDS": f"tritondoctor {typed}",
+        "COMP_CWORD": str(len(typed.split())),
     }
-    assert doctor(variables={**os.environ, **asked}).stdout.split() == ["autograd"]
+    assert doctor(variables={**os.environ, **asked}).stdout.split() == [offered]
 
 
 def test_from_python(stack):
-    report = tritondoctor.check(stack.python, probes=["cache"])
+    report = tritondoctor.check(stack.python, probes="cache", ignore="stray-context")
     assert isinstance(report, tritondoctor.Report)
     assert (report.verdict, report.probes[0].name) == ("unverified", "cache")
     assert "cache ok" in str(report)
@@ -193,3 +200,5 @@ def test_from_python(stack):
     assert "c-compiler-missing" in page
     with pytest.raises(tritondoctor.InputError):
         tritondoctor.check("/missing")
+    with pytest.raises(tritondoctor.InputError, match="takes text, not PosixPath"):
+        tritondoctor.explain(stack.work)

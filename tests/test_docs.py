@@ -3,7 +3,6 @@ import re
 import pytest
 
 from scripts.generate_docs import DOCS, PAGES
-from tritondoctor.model.probes import PROBES
 
 PAGE_FILES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 
@@ -11,10 +10,6 @@ PAGE_FILES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 @pytest.mark.parametrize("name", PAGES)
 def test_generated_pages_are_current(name):
     assert (DOCS / name).read_text() == PAGES[name](), "run python scripts/generate_docs.py"
-
-
-def test_every_probe_is_in_the_manual():
-    assert set(PROBES) <= set(re.findall(r"`([\w-]+)`", (DOCS / "probes.md").read_text()))
 
 
 @pytest.mark.parametrize("page", PAGE_FILES, ids=lambda page: page.name)

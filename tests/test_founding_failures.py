@@ -24,6 +24,7 @@ def test_every_triton_gets_its_true_diagnosis(env, triton):
             "evidence"
         ][0]
         assert "--ignore autograd-thread-context" in finding["why"]
+        assert "move to torch 2.6" not in finding["fixes"][0]["summary"]  # It is newer already.
         assert [fix["verified"] for fix in finding["fixes"] if fix["code"]] == [True, True]
     if triton > "2.0.0":
         (tuned,) = [p for p in result.report["probes"] if p["name"] == "bf16-autotune"]

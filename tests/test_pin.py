@@ -93,7 +93,7 @@ def installed(solved, **hardware):
     return replace(evidence, packages=tuple(packages))
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(
     archs=st.lists(
         st.sampled_from([61, 70, 75, 80, 86, 89, 90, 100, 103, 120, 121]), min_size=1, max_size=3

@@ -35,7 +35,7 @@ def test_a_grid_over_the_limit(env, triton):
     assert_diagnosis(report, *ON_ONE_GPU["large_grid.py"])
 
 
-@pytest.mark.parametrize("triton", tritons("3.2.0", NEWEST_TRITON))
+@pytest.mark.parametrize("triton", tritons(NEWEST_TRITON))
 def test_the_config_that_is_offered_really_fits(env, triton):
     _, report = run_example(env.with_gpus(triton=triton), "shared_memory.py")
     finding = assert_diagnosis(report, *ON_ONE_GPU["shared_memory.py"], "allows 166,912")

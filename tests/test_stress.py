@@ -3,10 +3,13 @@
 import contextlib
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import pytest
+
+from tritondoctor.gather.capacity import host_slots
 
 from .support.environment import DOCTOR, Environment
 
@@ -97,3 +100,40 @@ def test_a_missing_home(stack, home):
 def test_a_working_folder_that_was_deleted(stack):
     result = stack.run("probe", "cache", prefix=["sh", "-c", 'rmdir "$PWD" && exec "$@"', "sh"])
     assert result.statuses("cache") == ["passed"]
+
+
+JOB = "system.slice/slurmstepd.scope/job_7"
+
+
+@pytest.mark.parametrize(
+    ("membership", "limits", "slots"),
+    [
+        ("0::/", {"memory.max": "max", "cpu.max": "max 100000"}, 40),
+        ("0::/", {"memory.max": 6 << 30}, 6),
+        ("0::/", {"cpu.max": "250000 100000"}, 3),
+        (f"0::/{JOB}/step_0/user/task_0", {f"{JOB}/memory.max": 4 << 30}, 4),
+        ("9:memory:/slurm/job_7/step_0", {"memory/slurm/job_7/memory.limit_in_bytes": 1 << 29}, 1),
+        ("4:cpu:/docker/1", {"cpu/cpu.cfs_quota_us": 2000, "cpu/cpu.cfs_period_us": 1000}, 2),
+        ("4:cpu:/", {"cpu/cpu.cfs_quota_us": -1, "cpu/cpu.cfs_period_us": 1000}, 40),
+    ],
+)
+def test_probes_stay_within_the_limits_of_a_container_or_job(tmp_path, membership, limits, slots):
+    files = {f"sys/fs/cgroup/{name}": value for name, value in limits.items()}
+    files |= {"proc/self/cgroup": membership, "proc/meminfo": f"MemAvailable: {40 << 20} kB"}
+    for name, value in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{value}\n")
+    assert host_slots(64, tmp_path) == slots
+
+
+def test_ctrl_c_while_the_commands_load_prints_nothing():
+    code = (
+        "import os, sys\n"
+        "from tritondoctor.__main__ import main\n"
+        "def interrupt(event, details):\n"
+        "    if event == 'import' and details[0] == 'typer': os.kill(os.getpid(), 2)\n"
+        "sys.addaudithook(interrupt)\n"
+        "main()"
+    )
+    done = subprocess.run([sys.executable, "-c", code, "--version"], capture_output=True)
+    assert (done.returncode, done.stderr) == (-signal.SIGINT, b"")

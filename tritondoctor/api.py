@@ -38,16 +38,21 @@ def _displayable(report: model.Report) -> Report:
     return Report(**{field.name: getattr(report, field.name) for field in fields(report)})
 
 
+def _several(given: Any) -> tuple[Any, ...]:
+    """One value stands for a list of one; a string would otherwise be read letter by letter."""
+    return (given,) if isinstance(given, (str, int, float)) else tuple(given or ())
+
+
 def check(
     python: str | os.PathLike[str] | None = None,
     *,
-    devices: Sequence[int] = (),
-    archs: Sequence[str] = (),
-    probes: Sequence[str] = (),
+    devices: int | Sequence[int] = (),
+    archs: str | Sequence[str] = (),
+    probes: str | Sequence[str] = (),
     quick: bool = False,
     full: bool = False,
     timeout: float = DEFAULT_TIMEOUT,
-    ignore: Sequence[str] = (),
+    ignore: str | Sequence[str] = (),
 ) -> Report:
     """Examine an environment in child processes. Raises InputError on bad arguments."""
     from .examine import check as flow
@@ -55,29 +60,34 @@ def check(
     request = flow.Request(
         python=None if python is None else os.fspath(python),
         timeout=timeout,
-        devices=devices,
-        archs=require_archs(archs),
-        probes=probes,
+        devices=_several(devices),
+        archs=require_archs(map(str, _several(archs))),
+        probes=_several(probes),
         quick=quick,
         full=full,
-        ignore=ignore,
+        ignore=_several(ignore),
     )
     return _displayable(flow.check(request))
 
 
-def explain(text: str, *, ignore: Sequence[str] = ()) -> Report:
+def explain(text: str, *, ignore: str | Sequence[str] = ()) -> Report:
     """Diagnose a traceback, a log or a package list. Raises InputError if it is empty."""
     from .examine.explain import explain as explain_blocks
     from .logs.source import split_text
 
+    if not isinstance(text, str):
+        raise InputError(
+            f"explain takes text, not {type(text).__name__}; pass a file's contents, or "
+            "traceback.format_exc()"
+        )
     if not text.strip():
         raise InputError("the text is empty")
-    return _displayable(explain_blocks(split_text(text), ignore=ignore))
+    return _displayable(explain_blocks(split_text(text), ignore=_several(ignore)))
 
 
 def load_report(path: str | os.PathLike[str]) -> Report:
     """Open a report that was saved with `-o`. Raises InputError if it is not one."""
     try:
         return Report.from_dict(json.loads(Path(path).read_bytes()))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from None

@@ -23,12 +23,12 @@ def _cause_ids() -> list[str]:
     return list(CAUSES)
 
 
-def _known_causes(context: typer.Context, ids: Optional[list[str]]) -> Optional[list[str]]:
+def _known_causes(context: typer.Context, ids: Optional[list[str]]) -> list[str]:
     if ids and not context.resilient_parsing:  # A half-typed line is being completed.
         from ..diagnose.verdict import require_known_causes
 
         require_known_causes(ids, "--ignore")
-    return ids
+    return ids or []  # typer 0.15 fails on None.
 
 
 PythonOption = Annotated[

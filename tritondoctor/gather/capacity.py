@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import re
 import threading
@@ -17,23 +18,36 @@ HOST_MEMORY_PER_PROBE = 1 << 30
 FREE_GPU_MEMORY_PER_PROBE = 2 << 30
 
 
-def _number(path: str, pattern: str = r"(\d+)") -> int | None:
+def _number(path: Path, pattern: str = r"^(\d+)") -> int | None:
     with contextlib.suppress(OSError):
-        found = re.search(pattern, Path(path).read_text())
+        found = re.search(pattern, path.read_text())
         return int(found.group(1)) if found else None
     return None
 
 
-def _host_slots() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    available = _number("/proc/meminfo", r"MemAvailable:\s+(\d+)")
-    limits = [
-        available and available * 1024,
-        _number("/sys/fs/cgroup/memory.max"),
-        _number("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
-    ]
-    by_memory = [limit // HOST_MEMORY_PER_PROBE for limit in limits if limit]
-    return max(1, min([cores or 1, *by_memory]))
+def _control_groups(root: Path) -> Iterator[Path]:
+    """Ours and all above it: a container's limits are at the top, a Slurm job's further down."""
+    with contextlib.suppress(OSError):
+        lines = os.fsdecode((root / "proc/self/cgroup").read_bytes())
+        for controllers, path in re.findall(r"^\d+:([^:]*):/(.*)", lines, re.MULTILINE):
+            for group in (Path(path), *Path(path).parents):
+                yield root / "sys/fs/cgroup" / controllers / group
+
+
+def host_slots(cores: int, root: Path = Path("/")) -> int:
+    available = _number(root / "proc/meminfo", r"MemAvailable:\s+(\d+)")
+    memory, slots = [available and available * 1024], [cores]
+    for group in _control_groups(root):
+        memory += [_number(group / name) for name in ("memory.max", "memory.limit_in_bytes")]
+        quota = _number(group / "cpu.max") or _number(group / "cpu.cfs_quota_us")
+        period = _number(group / "cpu.max", r" (\d+)") or _number(group / "cpu.cfs_period_us")
+        slots += [math.ceil(quota / period)] if quota and period else []
+    slots += [limit // HOST_MEMORY_PER_PROBE for limit in memory if limit]
+    return max(1, min(slots))
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _gpu_slots(evidence: Evidence, device: Device) -> int:
@@ -46,7 +60,7 @@ def _gpu_slots(evidence: Evidence, device: Device) -> int:
 class Capacity:
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._host = _host_slots()
+        self._host = host_slots(_cores())
         self._gpus: dict[object, int] = {}
 
     @contextlib.contextmanager

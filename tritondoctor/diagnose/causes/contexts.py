@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...model.evidence import Evidence
+from ...model.evidence import Evidence, release
 from ...model.machine import GpuProcess
 from ...model.report import Fix, Remedy
 from ..cause import (
@@ -45,7 +45,10 @@ def _pointers_refused(evidence: Evidence) -> Iterator[Detection]:
 
 def _thread_fixes(evidence: Evidence) -> Iterator[Fix]:
     if (triton_release(evidence) or (0,)) < (3, 2):
-        yield from package_fixes(evidence, "move to torch 2.6 or later, with its Triton", (3, 2))
+        summary = "move to torch 2.6 or later, with its Triton"
+        if release(evidence.version("torch")) >= (2, 6):
+            summary = "install the Triton that goes with this torch"
+        yield from package_fixes(evidence, summary, (3, 2))
     yield Fix(
         "run this once at start-up, on each rank's own device",
         code=FIRST_BACKWARD,
