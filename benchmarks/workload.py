@@ -115,5 +115,8 @@ TASKS = {
     "GPU-bound step": large_turn,
     "growth": lambda: peak_growth_kb(2_000_000),
 }
+for _ in range(3):
+    train(batch[:1024])
+launch()
 for line in sys.stdin:
     print(json.dumps(TASKS[line.strip()]()), flush=True)

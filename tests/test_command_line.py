@@ -130,6 +130,7 @@ def test_a_pipe_gets_plain_ascii_in_80_columns_with_whole_commands(env):
 def test_a_terminal_sees_the_grid_fill_in(stack, no_colour):
     command = [*DOCTOR, "probe", "cache", "c-compiler", "--python", stack.python]
     screen = on_terminal(command, {**stack.variables, "NO_COLOR": no_colour})
+    assert screen.split("\r")[0].endswith("venv/bin/python")
     assert screen.index("...") < screen.index("unverified")
     assert bool(re.search(r"\x1b\[(1;)?3\dm", screen)) != bool(no_colour)
 

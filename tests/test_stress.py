@@ -126,14 +126,16 @@ def test_probes_stay_within_the_limits_of_a_container_or_job(tmp_path, membershi
     assert host_slots(64, tmp_path) == slots
 
 
-def test_ctrl_c_while_the_commands_load_prints_nothing():
-    code = (
-        "import os, sys\n"
-        "from tritondoctor.__main__ import main\n"
-        "def interrupt(event, details):\n"
-        "    if event == 'import' and details[0] == 'typer': os.kill(os.getpid(), 2)\n"
-        "sys.addaudithook(interrupt)\n"
-        "main()"
-    )
+@pytest.mark.parametrize(
+    "arrangement",
+    [
+        "sys.addaudithook(lambda event, what: event == 'import' and what[0] == 'typer' and stop())",
+        "atexit.register(stop)",
+    ],
+    ids=["while the commands load", "at exit"],
+)
+def test_ctrl_c_at_either_end_prints_nothing(arrangement):
+    code = "import atexit, os, sys\nfrom tritondoctor.__main__ import main\n"
+    code += f"def stop(): os.kill(os.getpid(), 2)\n{arrangement}\nmain()"
     done = subprocess.run([sys.executable, "-c", code, "--version"], capture_output=True)
     assert (done.returncode, done.stderr) == (-signal.SIGINT, b"")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import sys
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -48,10 +48,14 @@ def _options(
     pass
 
 
+def _on_interruption(handler: Any) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, handler)
+
+
 def _exit_on_signal(number: int, _: object) -> NoReturn:
-    # A second signal must not interrupt the clean-up that this one starts.
-    for other in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(other, signal.SIG_IGN)
+    _on_interruption(signal.SIG_IGN)  # A second signal must not interrupt the clean-up.
     sys.exit(128 + number)
 
 
@@ -61,9 +65,7 @@ def _fail(message: str, status: int) -> NoReturn:
 
 
 def main() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        if signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, _exit_on_signal)
+    _on_interruption(_exit_on_signal)
     try:
         app(prog_name="tritondoctor")
     except InputError as error:
@@ -76,3 +78,7 @@ def main() -> None:
             f"{error} (TRITONDOCTOR_DEBUG=1 shows where)",
             DOCTOR_FAILED,
         )
+    finally:
+        _on_interruption(
+            signal.SIG_DFL
+        )  # Raised during Python's shutdown, it would be a traceback.

@@ -22,20 +22,21 @@ def check(
     verbose: shared.VerboseOption = False,
 ) -> None:
     """Run Triton kernels on every GPU and name what is wrong."""
-    from ..examine.check import Request
-    from .progress import check_with_progress
-
     output = Output(as_json, format, path, verbose)
-    request = Request(
-        python=python,
-        timeout=timeout,
-        devices=device or (),
-        archs=require_archs(arch),
-        quick=quick,
-        full=full,
-        ignore=ignore or (),
-    )
-    report = check_with_progress(request, output)
+    with output.announcing(python):
+        from ..examine.check import Request
+        from .progress import check_with_progress
+
+        request = Request(
+            python=python,
+            timeout=timeout,
+            devices=device or (),
+            archs=require_archs(arch),
+            quick=quick,
+            full=full,
+            ignore=ignore or (),
+        )
+        report = check_with_progress(request, output)
     output.report(report)
     if is_failure(report, fail_on):
         raise typer.Exit(1)

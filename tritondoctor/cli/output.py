@@ -66,6 +66,20 @@ class Output:
             return Format.json
         return self.format if self.format and self.path is None else Format.text
 
+    @property
+    def is_live(self) -> bool:
+        return self.on_screen is Format.text and sys.stdout.isatty()
+
+    def announcing(self, python: str | None) -> contextlib.AbstractContextManager[None]:
+        """Names the interpreter at once, while the rest of the program loads."""
+        from ..gather.target import choose_target
+        from ..render.live import placeholder
+        from ..render.rows import short_path
+
+        if not self.is_live:
+            return contextlib.nullcontext()
+        return placeholder(short_path(choose_target(python).path))
+
     def emit(
         self,
         rows: Callable[[int], list[Row]],

@@ -40,18 +40,19 @@ def probe(
         output.emit(catalog.probe_rows, catalog.probe_data, catalog.probe_markdown)
         return
 
-    from ..examine.check import Request
-    from .progress import check_with_progress
+    with output.announcing(python):
+        from ..examine.check import Request
+        from .progress import check_with_progress
 
-    request = Request(
-        python=python,
-        timeout=timeout,
-        devices=device or (),
-        archs=require_archs(arch),
-        probes=names or (),
-        repeat=repeat,
-        ignore=ignore or (),
-    )
-    report = check_with_progress(request, output)
+        request = Request(
+            python=python,
+            timeout=timeout,
+            devices=device or (),
+            archs=require_archs(arch),
+            probes=names or (),
+            repeat=repeat,
+            ignore=ignore or (),
+        )
+        report = check_with_progress(request, output)
     output.report(report)
     raise typer.Exit(int(is_failure(report, fail_on)))

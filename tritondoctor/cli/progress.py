@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import threading
 from collections.abc import Sequence
 
@@ -16,7 +15,6 @@ from ..render.grid import grid, header
 from ..render.live import LiveRows
 from ..render.rows import terminal_width
 from ..render.terminal import paragraphs
-from .options import Format
 from .output import Output
 
 
@@ -60,7 +58,7 @@ class _LiveGrid(Progress):
 
 
 def check_with_progress(request: Request, output: Output) -> Report:
-    if output.on_screen is not Format.text or not sys.stdout.isatty():
+    if not output.is_live:
         return check(request)
     live = _LiveGrid()
     try:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Sequence
 
 from ..model.evidence import Evidence
 from ..model.machine import Device
 from ..model.probes import PROBES, ProbeResult
-from .rows import DOT, Row, Span, printable, wrapped
+from .rows import DOT, Row, Span, printable, short_path, wrapped
 
 _CELLS: dict[str, Span] = {
     "crashed": ("CRASH", "bold red"),
@@ -21,14 +20,6 @@ _CELLS: dict[str, Span] = {
 }
 PENDING: Span = ("...", "dim")
 GAP = 2
-
-
-def short_path(path: str) -> str:
-    try:
-        relative = os.path.relpath(path)
-    except (OSError, ValueError):
-        return path
-    return path if relative.startswith("..") or len(relative) + 1 >= len(path) else relative
 
 
 def header(evidence: Evidence, width: int) -> list[Row]:

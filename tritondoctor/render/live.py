@@ -2,10 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
+from collections.abc import Iterator
 from typing import TextIO
 
-from .rows import Row, styled
+from .rows import Row, plain, styled, terminal_width
+
+
+@contextlib.contextmanager
+def placeholder(text: str) -> Iterator[None]:
+    """Holds the line that a live display will draw over, since rich is slow to load."""
+    line = plain([[(text, "")]], sys.stdout.encoding).rstrip()
+    line = line[-(terminal_width() - 1) :] if line.isascii() else ""  # It must not wrap.
+    print(line, end="\r", flush=True)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            print(" " * len(line), end="\r", flush=True)
 
 
 class LiveRows:

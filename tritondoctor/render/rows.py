@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
 import sys
@@ -24,6 +25,14 @@ DOT = " \u00b7 "
 def printable(text: str) -> str:
     text = _ESCAPES.sub("", text).replace("\t", "    ")
     return _CONTROLS.sub(lambda found: ascii(found.group())[1:-1], text)
+
+
+def short_path(path: str) -> str:
+    try:
+        relative = os.path.relpath(path)
+    except (OSError, ValueError):
+        return path
+    return path if relative.startswith("..") or len(relative) + 1 >= len(path) else relative
 
 
 def terminal_width() -> int:
