@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import csv
 import glob
+import importlib.util
 import json
 import mmap
 import os
@@ -66,7 +67,7 @@ def _read(name: str, folder: str, entry: str) -> dict[str, Any]:
     record = os.path.join(folder, entry)
     metadata = _text(record, "METADATA") or _text(record, "PKG-INFO") or _text(record)
     headers = metadata.split("\n\n", 1)[0]
-    stated = re.search(r"^Version: *(\S+)", headers, re.MULTILINE)
+    stated = re.search(r"^Version: *(\d\S*)", headers, re.MULTILINE)
     named = os.path.splitext(entry)[0].split("-")[1:2]
     requires = re.findall(r"^Requires-Dist: *(.+?)\s*$", headers, re.MULTILINE)
     package: dict[str, Any] = {
@@ -81,9 +82,18 @@ def _read(name: str, folder: str, entry: str) -> dict[str, Any]:
         package["installed_at"] = os.stat(record).st_mtime
     if name in NATIVE_CODE:
         package.update(_read_extension(name, folder))
+    if name in NATIVE_CODE or name == "numpy":
+        package["code_is_gone"] = not package.get("libraries") and not _importable(name)
     if "triton" in name or name.startswith("nvidia-"):
         package.update(_check_files(name, folder, record))
     return package
+
+
+def _importable(name: str) -> bool:
+    with contextlib.suppress(ImportError, ValueError):
+        spec = importlib.util.find_spec(name.replace("-", "_"))
+        return spec is not None and spec.has_location
+    return False
 
 
 def _read_extension(name: str, folder: str) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+import tritondoctor
 from probes import cache_entries
 from probes.checks import cache as cache_probe
 
@@ -57,6 +58,21 @@ def test_probes_move_out_of_a_bad_temp_folder(stack, options, cause, severity):
     assert result.ids("error", "warning") == [cause]
     assert result.finding(cause)["severity"] == severity
     assert result.finding(cause)["fixes"][0]["verified"] is True
+
+
+def test_a_temp_folder_without_a_free_byte_is_not_passed_over(stack):
+    fill = ["sh", "-c", 'cat /dev/zero >"$TMPDIR/all" 2>&-; exec "$@"', "sh"]
+    prefix = [*stack.mounted(stack.temp, "size=64k"), *fill]
+    result = stack.run(*CACHE, prefix=prefix)
+    assert result.ids() == ["cache-unwritable"]
+    assert result.finding("cache-unwritable")["fixes"][0]["verified"] is True
+
+    source = stack.write("work/a.c", "int main(void) { return 0; }")
+    gcc = subprocess.run(
+        [*prefix, "gcc", "-c", source], cwd=stack.work, env=stack.variables, capture_output=True
+    )
+    (finding,) = tritondoctor.explain(gcc.stderr.decode()).findings
+    assert (finding.id, finding.fixes[0].command) == ("cache-unwritable", "export TMPDIR=/var/tmp")
 
 
 @pytest.mark.parametrize(("triton", "breaks"), [("3.2.0", True), ("3.7.1", False)])

@@ -167,7 +167,7 @@ def test_damaged_metadata_costs_nothing(stack):
     packages = {p["name"]: p for p in result.report["environment"]["packages"]}
     assert packages["torchaudio"]["version"] == "2.11.1"
     assert packages["torchaudio"]["metadata_damaged"]
-    assert not result.report["findings"]
+    assert result.ids("error", "warning", "note") == ["metadata-damaged"]
 
 
 def test_a_triton_whose_internals_moved_is_skipped_with_a_note(env):
@@ -193,3 +193,13 @@ def test_the_doctors_own_packages_are_hidden_from_the_target(env):
     env.write(env.site / "torch/__init__.py", code)
     result = doctor(*IMPORT, "--json", "--python", env.python, variables=env.variables)
     assert result.report["probes"][0]["error"] == "RuntimeError: [None, None, None]"
+
+
+def test_records_left_by_removed_packages_are_only_a_note(env):
+    env.with_torch()
+    for name in ("torchvision-0.1.0", "xformers-0.0.22", "flash_attn-2.8.0"):
+        (env.site / f"{name}.dist-info").mkdir()
+    record_distribution(env.site, "bitsandbytes", "0.45.1")
+    result = env.run("probe", "import", "extensions")
+    assert result.ids("error", "warning") == []
+    assert len(result.finding("metadata-damaged")["evidence"]) == 4

@@ -156,10 +156,14 @@ def test_reports_hold_no_secret(env):
     secrets = {
         "HF_TOKEN": "s3cret",
         "TRITON_REDIS_PASSWORD": "s3cret",
+        "TRITON_REDIS_PASS": "s3cret",
         "MY_SETTING": "s3cret",
+        "TRITON_MIRROR": "https://me:a/s3cret@host/x#token=s3cret",
+        "CC": "/missing https://me:s3cret@host",
         "TRITON_REMOTE": "redis://me:s3cret@cache/0?auth=s3cret",
     }
-    result = env.run("probe", "import", **secrets)
+    env.write(env.site / "triton/__init__.py", "")
+    result = env.run("probe", "import", "c-compiler", **secrets)
     assert "s3cret" not in result.stdout
     assert result.report["environment"]["variables"]["TRITON_REMOTE"] == "redis://***@cache/0?***"
 
@@ -174,13 +178,27 @@ def test_a_closed_pipe_costs_neither_the_file_nor_the_status(env):
     assert json.loads((env.work / "saved.json").read_text())["verdict"] == "broken"
 
 
+def test_a_full_stdout_is_a_plain_error_and_does_not_cost_the_file(env):
+    result = env.text(*QUICK, "-o", "saved.json", prefix=["sh", "-c", '"$@" >/dev/full', "sh"])
+    assert (
+        result.stderr == "tritondoctor: cannot write to standard output: No space left on device\n"
+    )
+    assert result.status == 2
+    assert (env.work / "saved.json").exists()
+
+
 def test_version():
     assert doctor("--version").stdout == f"tritondoctor {tritondoctor.__version__}\n"
 
 
 @pytest.mark.parametrize(
     ("typed", "offered"),
-    [("probe au", "autograd"), ("check --ignore typo --ignore stray", "stray-context")],
+    [
+        ("probe au", "autograd"),
+        ("explain autog", "autograd-thread-context"),
+        ("pin --with x", "xformers"),
+        ("check --ignore typo --ignore stray", "stray-context"),
+    ],
 )
 def test_completion(typed, offered):
     asked = {

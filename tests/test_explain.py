@@ -15,6 +15,9 @@ from tritondoctor.diagnose.phrases import Transcript
 from tritondoctor.examine.explain import explain
 from tritondoctor.logs import source
 from tritondoctor.logs.screening import Screen
+from tritondoctor.model.report import Finding, Fix
+from tritondoctor.render.rows import plain
+from tritondoctor.render.terminal import finding_rows
 
 from .support.environment import DOCTOR, doctor
 from .support.logs import CONTAINERS, DECORATIONS, ENCODINGS, FAILURES, LAYOUTS, TRACEBACK
@@ -245,3 +248,14 @@ def test_with_no_argument_on_a_terminal_it_says_how():
     )
     os.close(ours)
     os.close(theirs)
+
+
+@pytest.mark.parametrize("cause", CAUSES.values(), ids=lambda cause: cause.id)
+def test_the_doctors_own_prose_in_a_log_is_no_evidence(cause):
+    finding = Finding(
+        cause.id, "warning", cause.summary, ("nothing",), (Fix(cause.advice),), cause.why
+    )
+    text = plain(finding_rows(finding, 80))
+    assert tritondoctor.explain(text).findings == ()
+    after = tritondoctor.explain(text + "\nRuntimeError: Failed to find C compiler")
+    assert [found.id for found in after.findings] == ["c-compiler-missing"]

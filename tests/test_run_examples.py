@@ -136,6 +136,35 @@ if __name__ == "__main__":
     assert_diagnosis(run_code(env.with_gpus(), code)[1], "cpu-tensor-argument", "(trainer)")
 
 
+SPAWNED = """
+import logging, torch, triton
+from kernels import double
+def work(rank):
+    on_cpu, on_gpu = torch.ones(16), torch.ones(16, device="cuda")
+    try:
+        double[(1,)](on_cpu, on_gpu, BLOCK=16)
+    except ValueError:
+        logging.exception("falling back")
+    {ending}
+if __name__ == "__main__":
+    torch.multiprocessing.start_processes(work, start_method="fork")
+"""
+
+
+def test_a_worker_is_blamed_for_its_last_failure_even_inside_the_autotuner(env):
+    configs = "[triton.Config({'BLOCK': size}) for size in (8, 16)]"
+    timer = "lambda launch, **_: launch()"
+    ending = f"triton.autotune({configs}, [], do_bench={timer})(double)[(1,)](on_gpu, on_cpu)"
+    _, report = run_code(env.with_gpus(), SPAWNED.format(ending=ending))
+    finding = assert_diagnosis(report, "cpu-tensor-argument", "test_program.py:10")
+    assert finding["evidence"][1:] == ["target is on the CPU"]
+
+
+def test_a_worker_is_not_blamed_for_a_failure_that_it_logged_and_survived(env):
+    result, report = run_code(env.with_gpus(), SPAWNED.format(ending="open('/missing/data')"))
+    assert (result.status, report["findings"]) == (1, [])
+
+
 def test_a_crash_behind_tee(env):
     command = ["sh", "-c", f"{env.with_gpus().python} {EXAMPLES}/segfault.py | tee /dev/null"]
     result, report = watch(env.folder, command, env.variables)

@@ -54,6 +54,32 @@ def test_a_command_that_cannot_start(command, status):
     assert result.stderr.startswith(f"tritondoctor: {command}: ")
 
 
+def test_a_script_with_no_first_line_runs_as_in_a_shell(tmp_path):
+    (tmp_path / "job").write_text('echo "$1"\n')
+    (tmp_path / "job").chmod(0o755)
+    assert doctor("run", tmp_path / "job", "done").stdout == "done\n"
+
+
+@pytest.mark.parametrize("redirection", ["2>/dev/full", "2>&-"])
+def test_a_full_or_closed_stderr_changes_neither_stdout_nor_the_status(redirection):
+    shell = ["sh", "-c", f'exec "$@" {redirection}', "sh"]
+    result = doctor(*python("print('mine'); exit(5)"), prefix=shell)
+    assert (result.status, result.stdout) == (5, "mine\n")
+
+
+def test_a_failed_import_has_its_usual_traceback(env):
+    env.write(env.site / "torch/__init__.py", "raise ImportError('broken')")
+    command = [env.python, "-c", "import torch"]
+    plain = subprocess.run(command, capture_output=True, text=True).stderr
+    assert doctor("run", *command).stderr.startswith(plain)
+
+
+def test_a_colon_in_the_temp_folder_does_not_stop_the_watcher(tmp_path):
+    (tmp_path / "a:b").mkdir()
+    result = doctor(*python("pass"), variables={**os.environ, "TMPDIR": str(tmp_path / "a:b")})
+    assert "watched 0 Triton kernels" in result.stderr
+
+
 COUNT_SIGNALS = """
 import signal, sys, time
 seen = []
@@ -80,7 +106,9 @@ def test_a_signal_reaches_the_program_exactly_once(send, number):
 
 
 def test_death_by_a_signal_is_passed_on():
-    assert doctor(*python("import os; os.kill(os.getpid(), 15)")).status == -signal.SIGTERM
+    result = doctor(*python("import os; os.kill(os.getpid(), 15)"))
+    assert result.status == -signal.SIGTERM
+    assert result.stderr.endswith("the program was killed by SIGTERM\n")
 
 
 def test_a_closed_stderr_reaches_the_program():
@@ -127,3 +155,4 @@ def test_a_watcher_that_cannot_write_leaves_the_program_alone(env):
     )
     result, _ = watch(env.folder, [env.with_gpus().python, "-c", code], env.variables)
     assert (result.status, result.stdout) == (0, "done\n")
+    assert "notes are incomplete" in result.stderr

@@ -27,11 +27,10 @@ class CacheFault(Exception):
 def run(job: Job) -> None:
     release = tuple(job.request["triton_release"])
     job.stage("find the folders")
-    temp = _temp_folder()
     folders = {
-        "temp": temp,
+        "temp": _compilers_temp_folder(),
         "triton": _triton_folder(release),
-        "inductor": os.environ.get("TORCHINDUCTOR_CACHE_DIR") or _default_inductor_folder(temp),
+        "inductor": os.environ.get("TORCHINDUCTOR_CACHE_DIR") or _default_inductor_folder(),
     }
     caches = {}
     for role, folder in folders.items():
@@ -55,11 +54,11 @@ def run(job: Job) -> None:
         raise CacheFault("; ".join(faults))
 
 
-def _temp_folder() -> str:
-    try:
-        return tempfile.gettempdir()
-    except OSError:
-        return os.environ.get("TMPDIR") or "/tmp"
+def _compilers_temp_folder() -> str:
+    """Python passes over a folder that is full, but gcc does not."""
+    chosen = (os.environ.get(name, "") for name in ("TMPDIR", "TMP", "TEMP"))
+    folders = [*chosen, "/tmp", "/var/tmp", "/usr/tmp"]
+    return next((f for f in folders if os.path.isdir(f) and os.access(f, os.W_OK | os.X_OK)), ".")
 
 
 def _triton_folder(release: tuple[int, ...]) -> str:
@@ -71,7 +70,11 @@ def _triton_folder(release: tuple[int, ...]) -> str:
     return os.path.join(home or os.path.expanduser("~"), ".triton", "cache")
 
 
-def _default_inductor_folder(temp: str) -> str:
+def _default_inductor_folder() -> str:
+    try:
+        temp = tempfile.gettempdir()
+    except OSError:
+        temp = _compilers_temp_folder()
     try:
         user = getpass.getuser()
     except (KeyError, OSError, ImportError):

@@ -52,7 +52,12 @@ class _Loader:
             watcher = watcher_for(self._folder)  # Before the import, which can itself crash.
         except Exception:
             pass
-        self._real.exec_module(module)
+        try:
+            self._real.exec_module(module)
+        except BaseException as error:
+            if error.__traceback__:  # The program's traceback stays as it was.
+                error.__traceback__ = error.__traceback__.tb_next
+            raise
         if watcher:
             watcher.imported(module)
 

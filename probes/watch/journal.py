@@ -32,9 +32,15 @@ class Journal:
     def write(self, kind: str, always: bool = False, **details: Any) -> None:
         if self._written < EVENT_LIMIT or always:
             self._written += 1
-            line = json.dumps({"kind": kind, "rank": rank(), **details}, default=repr)
-            with open(self._stem + ".events", "a") as events:
-                events.write(line + "\n")
+            self._put(".events", "a", kind, details)
+
+    def replace_last_failure(self, details: dict[str, Any]) -> None:
+        self._put(".failure", "w", "failure", {**details, "launches": self.counters[LAUNCHES]})
+
+    def _put(self, suffix: str, mode: str, kind: str, details: dict[str, Any]) -> None:
+        line = json.dumps({"kind": kind, "rank": rank(), **details}, default=repr)
+        with open(self._stem + suffix, mode) as file:
+            file.write(line + "\n")
 
 
 def rank() -> str | None:

@@ -86,7 +86,8 @@ class Watcher:
         make = jit._make_launcher  # Triton 2.0 and 2.1 generate a `run` for each kernel.
 
         def make_watched(kernel: Any) -> Any:
-            return functools.partial(self._watched(make(kernel), bound=True), kernel)
+            real = make(kernel)
+            return functools.wraps(real)(functools.partial(self._watched(real, True), kernel))
 
         jit._make_launcher = make_watched
 
@@ -115,8 +116,9 @@ class Watcher:
                 counters = self._counters or [0, 0]
             try:
                 return real(*(args[1:] if bound else args), **kwargs)
-            except Exception as error:
-                self._failed(error, args, kwargs)
+            except BaseException as error:
+                if isinstance(error, Exception):
+                    self._failed(error, args, kwargs)
                 if error.__traceback__:  # The program's traceback stays as it was.
                     error.__traceback__ = error.__traceback__.tb_next
                 raise
@@ -151,9 +153,9 @@ class Watcher:
         with contextlib.suppress(Exception):
             details = failures.describe_failure(error, args[0], args[1:], kwargs)
             setattr(error, _DETAILS, json.loads(json.dumps(details, default=repr)))
-            tuning = any(name == "_bench" for _, _, name in details["stack"])
-            if not tuning and self._is_new((details["kernel"], details["error"])):
-                self.journal.write("failure", **details)
+            self.journal.replace_last_failure(details)
+            if self._is_new(details["error"]):
+                self.journal.write("raised", error=details["error"])
 
     def _unhandled(self, error: BaseException | None) -> None:
         """Record that this exception, and so any launch behind it, was not handled."""
@@ -162,7 +164,7 @@ class Watcher:
             if error is None:
                 return
             if hasattr(error, _DETAILS):
-                self.journal.write("failure", always=True, **getattr(error, _DETAILS), fatal=True)
+                self.journal.write("failure", always=True, **getattr(error, _DETAILS))
             error = error.__cause__ or error.__context__
 
     def _exiting(self) -> None:

@@ -12,7 +12,7 @@ import typer
 from ..model.errors import InputError
 from ..version import __version__
 from . import check, compare, explain, fleet, pin, probe, run
-from .output import complain
+from .output import complain, replace_closed_streams
 
 BAD_INPUT, DOCTOR_FAILED = 2, 3
 
@@ -66,6 +66,7 @@ def _fail(message: str, status: int) -> NoReturn:
 
 def main() -> None:
     _on_interruption(_exit_on_signal)
+    replace_closed_streams()
     try:
         app(prog_name="tritondoctor")
     except InputError as error:

@@ -34,7 +34,7 @@ def show_comparison(comparison: "Comparison", output: Output, fail_on: shared.Fa
 def compare(
     sources: Annotated[
         Optional[list[str]],
-        typer.Argument(metavar="REPORT...", help="Files, folders, or - for standard input."),
+        typer.Argument(metavar="REPORT", help="Files, folders, or - for standard input."),
     ] = None,
     as_json: shared.JsonOption = False,
     format: shared.FormatOption = None,
@@ -48,7 +48,7 @@ def compare(
     from ..fleet.compare import name_reports
     from ..fleet.reports import read_reports
 
-    if not sources and (sys.stdin is None or sys.stdin.isatty()):
+    if not sources and sys.stdin.isatty():
         raise InputError("compare needs reports; make them with `tritondoctor check -o FILE`")
     output = Output(as_json, format, path, verbose)
     saved, missing = read_reports(sources or ["-"])

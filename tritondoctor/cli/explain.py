@@ -20,10 +20,21 @@ Give explain a failure, or the id of a cause:
 """
 
 
+def _causes_unless_a_file(incomplete: str) -> list[str]:
+    """Offered nothing, the shell completes file names."""
+    import glob
+
+    return [] if glob.glob(glob.escape(incomplete) + "*") else shared.cause_ids()
+
+
 def explain(
     source: Annotated[
         Optional[str],
-        typer.Argument(metavar="FILE | - | CAUSE-ID", help="A log, standard input, or a cause."),
+        typer.Argument(
+            metavar="FILE | - | CAUSE-ID",
+            help="A log, standard input, or a cause.",
+            autocompletion=_causes_unless_a_file,
+        ),
     ] = None,
     python: Annotated[
         Optional[str],
@@ -37,7 +48,7 @@ def explain(
     verbose: shared.VerboseOption = False,
 ) -> None:
     """Name the cause of a pasted or saved failure. Needs no torch, GPU or network."""
-    if source is None and (sys.stdin is None or sys.stdin.isatty()):
+    if source is None and sys.stdin.isatty():
         print_text(HOW_TO)
         return
 

@@ -48,7 +48,7 @@ def _progress() -> Iterator[Callable[["Survey"], None]]:
 def fleet(
     srun_options: Annotated[
         Optional[list[str]],
-        typer.Argument(metavar="[-- SRUN-OPTION...]", help="For example: -N 8 --gpus-per-node 8"),
+        typer.Argument(metavar="-- SRUN-OPTION", help="For example: -N 8 --gpus-per-node 8"),
     ] = None,
     quick: shared.QuickOption = False,
     full: shared.FullOption = False,

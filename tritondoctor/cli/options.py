@@ -17,7 +17,7 @@ class FailOn(str, enum.Enum):
     warning = "warning"
 
 
-def _cause_ids() -> list[str]:
+def cause_ids() -> list[str]:
     from ..diagnose.causes import CAUSES
 
     return list(CAUSES)
@@ -36,7 +36,8 @@ PythonOption = Annotated[
     typer.Option("--python", metavar="PATH", help="The interpreter or environment to examine."),
 ]
 TimeoutOption = Annotated[
-    float, typer.Option("--timeout", metavar="SECONDS", help="Deadline for each probe.")
+    float,
+    typer.Option("--timeout", metavar="SECONDS", help="How long a probe may go without progress."),
 ]
 DeviceOption = Annotated[
     Optional[list[int]],
@@ -68,7 +69,7 @@ IgnoreOption = Annotated[
         metavar="CAUSE-ID",
         help="Do not count this. Can be repeated.",
         callback=_known_causes,
-        autocompletion=_cause_ids,
+        autocompletion=cause_ids,
     ),
 ]
 VerboseOption = Annotated[bool, typer.Option("-v", "--verbose", help="Show every detail.")]

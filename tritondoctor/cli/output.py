@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Callable
+from typing import TYPE_CHECKING, Any, Callable, TextIO
 
 from ..model.errors import InputError
 from .files import require_writable, write_file
@@ -19,27 +19,35 @@ if TYPE_CHECKING:
     from ..render.rows import Row
 
 
+def replace_closed_streams() -> None:
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "r" if name == "stdin" else "w"))  # noqa: SIM115
+
+
 @contextlib.contextmanager
-def tolerating_closed_pipe() -> Iterator[None]:
-    """`| head` must not cost the saved report or change the exit status."""
+def _writing_to(stream: TextIO) -> Iterator[None]:
+    """`| head` must not change the exit status, nor must a full disk end in a traceback."""
     try:
         yield
-        sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        stream.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if not isinstance(error, BrokenPipeError) and stream is not sys.stderr:
+            raise InputError(f"cannot write to standard output: {error.strerror}") from None
 
 
-def print_text(text: str) -> None:
-    encoding = sys.stdout.encoding or "utf-8"
-    with tolerating_closed_pipe():
-        sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
+def print_text(text: str, stream: TextIO | None = None) -> None:
+    stream = stream or sys.stdout
+    encoding = stream.encoding or "utf-8"
+    with _writing_to(stream):
+        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def complain(message: str) -> None:
     from ..render.rows import printable
 
-    with contextlib.suppress(OSError):
-        print(f"tritondoctor: {printable(message)}", file=sys.stderr)
+    print_text(f"tritondoctor: {printable(message)}\n", sys.stderr)
 
 
 def to_json(data: Any) -> str:
@@ -94,14 +102,16 @@ class Output:
             Format.json: lambda: to_json(data()),
             Format.markdown: markdown,
         }
-        if self.on_screen is Format.text:
-            with tolerating_closed_pipe():
-                show(rows(terminal_width()))
-        else:
-            print_text(texts[self.on_screen]())
-        if self.path is not None:
-            path = self.path.replace("{host}", (host or "unknown").replace(os.sep, "_"))
-            write_file(path, texts[self.format or Format.json]())
+        try:
+            if self.on_screen is Format.text:
+                with _writing_to(sys.stdout):
+                    show(rows(terminal_width()))
+            else:
+                print_text(texts[self.on_screen]())
+        finally:  # Losing one of the two must not cost the other.
+            if self.path is not None:
+                path = self.path.replace("{host}", (host or "unknown").replace(os.sep, "_"))
+                write_file(path, texts[self.format or Format.json]())
 
     def report(self, report: Report) -> None:
         from ..render.report import rows_for

@@ -20,9 +20,14 @@ class PinFormat(str, enum.Enum):
     json = "json"
 
 
+def _companions() -> list[str]:
+    from ..compat.candidates import COMPANIONS
+
+    return list(COMPANIONS)
+
+
 def _say(text: str) -> None:
-    sys.stderr.write(text)
-    sys.stderr.flush()
+    print_text(text, sys.stderr)
 
 
 def pin(
@@ -31,7 +36,12 @@ def pin(
     ] = None,
     companions: Annotated[
         Optional[list[str]],
-        typer.Option("--with", metavar="PKG", help="Add xformers, torchvision or torchaudio."),
+        typer.Option(
+            "--with",
+            metavar="PKG",
+            help="Add xformers, torchvision or torchaudio.",
+            autocompletion=_companions,
+        ),
     ] = None,
     torch: Annotated[
         Optional[str], typer.Option(metavar="VERSION", help="Insist on this torch, such as 2.6.")

@@ -12,7 +12,7 @@ def probe(
     names: Annotated[
         Optional[list[str]],
         typer.Argument(
-            metavar="[NAME]...",
+            metavar="NAME",
             help="The probes to run; by default, check's.",
             autocompletion=lambda: list(PROBES),
         ),

@@ -25,7 +25,7 @@ def _exit_like(code: int) -> NoReturn:
 
 def run(
     command: Annotated[
-        Optional[list[str]], typer.Argument(metavar="-- COMMAND...", help="The program to run.")
+        Optional[list[str]], typer.Argument(metavar="-- COMMAND", help="The program to run.")
     ] = None,
     path: shared.OutputOption = None,
     format: shared.FormatOption = None,

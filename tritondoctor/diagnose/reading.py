@@ -9,6 +9,7 @@ from ..model.report import Fix
 from ..model.watch import Watch
 from .cause import HARMLESS, LIKELY, STRONG, Detection
 from .causes import unexplained
+from .clues import RUN_IT
 from .inquiry import Inquiry, Match
 from .phrases import Transcript
 from .watched import watched
@@ -29,9 +30,11 @@ def _same_line(one: Match, other: Match) -> bool:
 
 
 def _add_candidates(inquiry: Inquiry, candidates: Sequence[Match]) -> None:
+    command = candidates[0].cause.decided_by
+    if inquiry.evidence.watch and command == RUN_IT:
+        command = "tritondoctor check"
     decide = Fix(
-        "the text alone cannot settle it; this can, on the machine where it failed",
-        candidates[0].cause.decided_by,
+        "the text alone cannot settle it; this can, on the machine where it failed", command
     )
     for place, match in enumerate(candidates):
         if match.weight >= LIKELY and not place:

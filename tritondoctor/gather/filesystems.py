@@ -18,7 +18,9 @@ def _candidates() -> list[str]:
     folders = [os.environ.get(name, "") for name in ("TMPDIR", "TEMP", "TMP")]
     home = os.path.expanduser("~")
     folders += ["/tmp", "/var/tmp", "/dev/shm", os.path.join(home, ".cache"), home, "."]
-    return [folder for folder in folders if folder]
+    return [
+        folder for folder in folders if folder and os.pathsep not in folder
+    ]  # It goes on PYTHONPATH.
 
 
 def _can_hold_libraries(folder: str, room: int) -> bool:

@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import signal
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from typing import Any
 
 from ..model.codec import decode
 from ..model.probes import describe_exit
-from ..model.secrets import scrub
+from ..model.secrets import scrub_all
 from ..model.watch import Incident, Watch
 from .target import PROBES_FOLDER
 
@@ -25,6 +26,14 @@ _FRAMEWORK = re.compile(
     r"[/\\](triton[/\\](runtime|compiler|backends|common|testing)|torch[/\\]"
     r"|lib[/\\]python3[.\d]*[/\\](?!site|dist))|^<"
 )
+# The exception of a traceback that is not chained to the one before it.
+_TRACEBACK_END = re.compile(
+    r"(?<!exception:\n\n)(?<!occurred:\n\n)^Traceback \(most recent call last\):\n"
+    r"(?:[ \t].*\n)*(?:\w+\.)*(\w+)",
+    re.MULTILINE,
+)
+_LAUNCHER_ERRORS = {"ChildFailedError", "ProcessExitedException", "CalledProcessError"}
+ROOM_FOR_NOTES = 1 << 16
 _CRASH_SIGNALS = ("SIGABRT", "SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE")
 STACK_SHOWN = 12
 
@@ -37,8 +46,12 @@ class Journals:
     handled_errors: list[str] = field(default_factory=list)
 
 
+def _text(path: Path) -> str:
+    return path.read_text(errors="replace") if path.exists() else ""
+
+
 def _events(path: Path) -> Iterator[Event]:
-    for line in path.read_text(errors="replace").splitlines():
+    for line in _text(path).splitlines():
         with contextlib.suppress(ValueError):  # A killed process can leave half a line.
             yield json.loads(line)
 
@@ -53,9 +66,8 @@ def _place(stack: Sequence[Sequence[Any]]) -> str | None:
 def _incident(event: Event, **changes: Any) -> Incident:
     stack = event.get("stack") or []
     frames = [f"{file}:{line} in {name}" for file, line, name in stack[:STACK_SHOWN]]
-    error = event.get("error") and scrub(event["error"])
     return decode(
-        Incident, {**event, "place": _place(stack), "stack": frames, "error": error, **changes}
+        Incident, scrub_all({**event, "place": _place(stack), "stack": frames, **changes})
     )
 
 
@@ -88,30 +100,24 @@ class _Process:
         self.events = list(_events(path))
         counters = memoryview(path.with_suffix(".counters").read_bytes()).cast("Q")
         self.launches, self.in_flight = counters
-        crash = path.with_suffix(".crash")
-        self.dump = crash.read_text(errors="replace") if crash.exists() else ""
+        self.last_failure = list(_events(path.with_suffix(".failure")))
+        self.dump = _text(path.with_suffix(".crash"))
 
     def of_kind(self, kind: str) -> list[Event]:
         return [event for event in self.events if event["kind"] == kind]
 
-    def was_ended_by(self, failure: Event, exit_code: int, stderr: str) -> bool:
+    def fatal_failures(self, exit_code: int, stderr: str) -> list[Event]:
         if self.of_kind("unhandled"):  # It said which exception ended it, and handled the others.
-            return bool(failure.get("fatal"))
-        # multiprocessing catches a worker's exception, and prints it under this title.
-        died = exit_code != 0 or f"Process {failure['process']}:" in stderr
-        return died and _headline(failure) in stderr
-
-    def handled_errors(self, exit_code: int, stderr: str) -> list[str]:
-        failures = self.of_kind("failure")
-        fatal = {f["error"] for f in failures if self.was_ended_by(f, exit_code, stderr)}
-        return [_headline(f).partition(": ")[2] for f in failures if f["error"] not in fatal]
+            return self.of_kind("failure")
+        return [
+            failure
+            for failure in self.last_failure
+            if failure["launches"] == self.launches and _was_last_words(failure, exit_code, stderr)
+        ]
 
     def incidents(self, exit_code: int, stderr: str) -> Iterator[tuple[Incident, Event | None]]:
-        for event in self.events:
-            if event["kind"] == "other device" or (
-                event["kind"] == "failure" and self.was_ended_by(event, exit_code, stderr)
-            ):
-                yield _incident(event), event.get("snapshot")
+        for event in self.of_kind("other device") + self.fatal_failures(exit_code, stderr):
+            yield _incident(event), event.get("snapshot")
         yield from ((incident, None) for incident in _strays(self.events))
         # `| tee` hides the exit status, but not the dump.
         dump = self.dump or (self.in_flight and _dump_from_outside(exit_code, stderr))
@@ -121,6 +127,17 @@ class _Process:
 
 def _headline(failure: Event) -> str:
     return str(failure["error"].splitlines()[0])
+
+
+def _was_last_words(failure: Event, exit_code: int, stderr: str) -> bool:
+    """For a worker, or a program that logs its error and exits, only the text can tell."""
+    # multiprocessing catches a worker's exception, and prints it under this title.
+    _, title, below = stderr.partition(f"Process {failure['process']}:")
+    if title:
+        return _headline(failure) in below
+    _, printed, after = stderr.rpartition(_headline(failure))
+    later_errors = set(_TRACEBACK_END.findall(after)) - _LAUNCHER_ERRORS
+    return bool(exit_code and printed and not later_errors)
 
 
 def _crashed(exit_code: int) -> bool:
@@ -149,12 +166,15 @@ def read_journals(folder: str, exit_code: int, stderr: str) -> Journals:
         kernels=len({event["kernel"] for p in processes for event in p.of_kind("kernel")}),
         launches=sum(process.launches for process in processes),
         incidents=tuple(incident for incident, _ in incidents),
+        notes_lost=not os.path.isdir(folder) or shutil.disk_usage(folder).free < ROOM_FOR_NOTES,
     )
     pythons = [(p.launches, event["python"]) for p in processes for event in p.of_kind("process")]
     pythons += [(-1, os.fsdecode(started.read_bytes()))] if started.exists() else []
+    raised = {_headline(event) for process in processes for event in process.of_kind("raised")}
+    fatal = {_headline(f) for p in processes for f in p.fatal_failures(exit_code, stderr)}
     return Journals(
         watch,
         max(pythons)[1] if pythons else None,
         [snapshot for _, snapshot in incidents],
-        [error for process in processes for error in process.handled_errors(exit_code, stderr)],
+        [error.partition(": ")[2] for error in raised - fatal],
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import errno
 import os
 import shutil
 import signal
@@ -87,6 +88,9 @@ def _start(
         hint = f"; try `python {command[0]}`" if command[0].endswith(".py") else ""
         raise CannotStart(f"{command[0]}: command not found{hint}", 127) from None
     except OSError as error:
+        script = shutil.which(command[0]) if error.errno == errno.ENOEXEC else None
+        if script and sys.platform != "win32":  # With no `#!` line, a shell runs it itself.
+            return _start(["/bin/sh", script, *command[1:]], variables, stderr)
         raise CannotStart(f"{command[0]}: cannot be run: {error.strerror}", 126) from None
 
 

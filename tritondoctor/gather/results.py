@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..model.probes import ProbeResult, Stage, Status, describe_exit
-from ..model.secrets import scrub
+from ..model.secrets import scrub, scrub_all
 from .process import Outcome
 
 
@@ -18,7 +18,7 @@ def to_result(
 ) -> ProbeResult:
     facts: dict[str, Any] = {}
     for event in outcome.events:
-        facts.update(event.get("facts", {}))
+        facts.update(scrub_all(event.get("facts", {})))
     marks = [(event["stage"], event["at"]) for event in outcome.events if "stage" in event]
     ends = [at for _, at in marks[1:]] + [outcome.ended]
     stages = tuple(Stage(stage, round(end - at, 3)) for (stage, at), end in zip(marks, ends))

@@ -44,6 +44,8 @@ _BOOKKEEPING = {
     "source",
     "image/png",
 }
+_FINDING = re.compile(r"(error|warning|note|ignored)\[[a-z0-9]+(-[a-z0-9]+)+\]: ")
+_LABEL = re.compile(r"(seen|why|fix|or|and) {3,5}\S")
 _EDGES = " \t\u2502\u2503"
 
 
@@ -87,6 +89,21 @@ def _decoded(line: str) -> str:
     return _BACKSLASHED.sub(_unescape, line) if escaped else line
 
 
+def _not_our_prose(entries: list[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+    """A job's log can hold the doctor's own findings, of which only the `seen` part is evidence."""
+    in_finding, in_prose, last = False, False, 0
+    for number, text in entries:
+        if _FINDING.match(text):
+            in_finding = in_prose = True
+        elif number > last + 1:  # A blank line ends a finding.
+            in_finding = in_prose = False
+        elif in_finding and (label := _LABEL.match(text)):
+            in_prose = label[1] != "seen"
+        last = number
+        if not in_prose:
+            yield number, text
+
+
 def clean_lines(text: str, first_number: int, first_position: int) -> list[Line]:
     """Bare lines, with each rank's together, under their numbers in the file."""
     by_writer: dict[str | None, list[tuple[int, str]]] = {}
@@ -99,5 +116,5 @@ def clean_lines(text: str, first_number: int, first_position: int) -> list[Line]
             bare = line[prefix.end() if prefix else 0 :].strip(_EDGES)
             if bare:
                 by_writer.setdefault(prefix[1] if prefix else None, []).append((number, bare))
-    ordered = (entry for entries in by_writer.values() for entry in entries)
+    ordered = (entry for entries in by_writer.values() for entry in _not_our_prose(entries))
     return [Line(n, bare, position) for position, (n, bare) in enumerate(ordered, first_position)]

@@ -75,6 +75,8 @@ class Evidence:
     def package(self, name: str) -> Optional[Package]:
         """The copy that Python finds first. Any distribution of Triton answers to `triton`."""
         for package in self.packages:
+            if package.code_is_gone and package.metadata_damaged:  # Not even pip sees it.
+                continue
             if package.name == name or (
                 name == "triton" and TRITON_DISTRIBUTION.fullmatch(package.name)
             ):
@@ -95,7 +97,8 @@ class Evidence:
         """Whether there is code to import."""
         if name in self.modules or name in ("torch", "triton"):
             return self.module(name).origin is not None
-        return self.package(name) is not None
+        package = self.package(name)
+        return package is not None and not package.code_is_gone
 
     @property
     def accelerator(self) -> Accelerator:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 _ALLOWED = re.compile(
     r"(TRITON|CUDA|NVIDIA|TORCH|TORCHINDUCTOR|TORCHDYNAMO|PYTORCH|XFORMERS|NCCL|MLIR|LLVM)_.*"
@@ -12,9 +13,11 @@ _ALLOWED = re.compile(
     r"|GCC_EXEC_PREFIX|PYTHON(PATH|HOME|NOUSERSITE|USERBASE|WARNINGS|OPTIMIZE)"
     r"|VIRTUAL_ENV|CONDA_PREFIX|LOCAL_WORLD_SIZE"
 )
-_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS(WORD|WD|PHRASE)|CREDENTIAL|AUTH|KEY|COOKIE")
-_URL_USER = re.compile(r"(?<=://)[^/\s'\"]{1,512}@")
-_URL_QUERY = re.compile(r"(://[^\s?'\"]{1,2048}\?)[^\s'\"]+")
+_SECRET_NAME = re.compile(
+    r"TOKEN|SECRET|PASS(WORD|WD|PHRASE)|CREDENTIAL|AUTH|KEY|COOKIE|_(PASS|PWD?|PAT)$"
+)
+_URL_USER = re.compile(r"(?<=://)([^/\s'\":]{0,512}:[^\s'\"]{1,512}|[^/\s'\"]{1,512})@")
+_URL_QUERY = re.compile(r"(://[^\s?#'\"]{1,2048}[?#])[^\s'\"]+")
 _TOKEN = re.compile(
     r"(?<![\w/.-])((hf|gh[pousr])_[A-Za-z0-9]{30,}|(github_pat_|glpat-|nvapi-|sk-)[\w-]{20,})"
 )
@@ -24,6 +27,14 @@ def scrub(text: str) -> str:
     if "://" in text:
         text = _URL_QUERY.sub(r"\1***", _URL_USER.sub("***@", text))
     return _TOKEN.sub("***", text)
+
+
+def scrub_all(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: scrub_all(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return list(map(scrub_all, data))
+    return scrub(data) if isinstance(data, str) else data
 
 
 def is_reportable(name: str) -> bool:

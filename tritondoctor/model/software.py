@@ -41,6 +41,7 @@ class Package:
     missing_files: tuple[str, ...] = ()
     changed_files: tuple[str, ...] = ()
     foreign_files: tuple[str, ...] = ()
+    code_is_gone: bool = False  # only its record is left
 
 
 @dataclass(frozen=True)

@@ -61,6 +61,7 @@ class Watch:
     kernels: int = 0
     launches: int = 0
     incidents: tuple[Incident, ...] = ()
+    notes_lost: bool = False  # the watcher's folder filled up, or was removed
 
     @property
     def failed(self) -> bool:

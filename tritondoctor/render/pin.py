@@ -26,7 +26,7 @@ def _comments(pin: Pin, commands: Mapping[str, str]) -> list[str]:
         for text in texts:
             lines += textwrap.wrap(
                 f"{label}: {text}",
-                96,
+                78,
                 subsequent_indent="  ",
                 break_long_words=False,
                 break_on_hyphens=False,

@@ -42,16 +42,17 @@ def terminal_width() -> int:
 def wrapped(
     text: str, width: int, lead: Span = ("", ""), style: str = "", indent: int | None = None
 ) -> list[Row]:
-    """Paths and other long words stay whole, so that they can be copied."""
+    """Paths, other long words and `--ignore ID` stay whole, so that they can be copied."""
     hang = " " * (len(lead[0]) if indent is None else indent)
     lines = textwrap.wrap(
-        printable(" ".join(text.splitlines())),
+        printable(" ".join(text.splitlines())).replace("--ignore ", "--ignore\0"),
         width,
         initial_indent=" " * len(lead[0]),
         subsequent_indent=hang,
         break_long_words=False,
         break_on_hyphens=False,
     ) or [""]
+    lines = [line.replace("\0", " ") for line in lines]
     return [[lead, (lines[0][len(lead[0]) :], style)], *([(line, style)] for line in lines[1:])]
 
 

@@ -11,6 +11,7 @@ from ...model.evidence import Evidence
 from ...model.report import Fix, Severity
 from ...model.shell import assignment, join
 from ..cause import CERTAIN, LIKELY, STRONG, Cause, Detection, Sign, failures
+from ..phrases import Transcript
 from ..repairs import set_variables
 
 VARIABLES = {"triton": "TRITON_CACHE_DIR", "inductor": "TORCHINDUCTOR_CACHE_DIR", "temp": "TMPDIR"}
@@ -35,6 +36,13 @@ DENIED = (
 )
 NOT_THERE = ("No such file or directory", "WinError 3", "WinError 206")
 BUILD_TOOLS = ("fatal error", "libcuda.so*: cannot open", "libcu*: cannot open")
+NO_TEMP = (
+    "No usable temporary directory found",
+    "Cannot create temporary file in",
+    "error writing to*.s: No space left on device",
+    "error closing*.s: No space left on device",
+    "final link failed: No space left on device",
+)
 WINDOWS_PATH_LIMIT = 260
 
 
@@ -105,6 +113,9 @@ def _has_long_windows_path(evidence: Evidence) -> bool:
 
 def _elsewhere(evidence: Evidence) -> Iterator[Fix]:
     if evidence.python.system != "win32":
+        if any(map(Transcript(evidence.log).find, NO_TEMP)):
+            yield Fix("free the temp folder, or use another", assignment("TMPDIR", "/var/tmp"))
+            return
         steps = (
             assignment(VARIABLES[role], f"/var/tmp/{role}-cache") for role in ("triton", "inductor")
         )
@@ -116,16 +127,16 @@ def _elsewhere(evidence: Evidence) -> Iterator[Fix]:
 CAUSES = (
     Cause(
         "cache-unwritable",
-        "A cache folder cannot be written",
-        why="Triton stores every kernel and its launcher there before the first launch. A missing "
-        "home, an arbitrary user id, a full disk and a quota all stop it.",
-        advice="set TRITON_CACHE_DIR and TORCHINDUCTOR_CACHE_DIR to a writable folder",
+        "A cache or the temp folder cannot be written",
+        why="Triton caches every kernel before its first launch, and its compiler needs the temp "
+        "folder. A missing home, an arbitrary user id, a full disk and a quota all stop it.",
+        advice="set TRITON_CACHE_DIR, TORCHINDUCTOR_CACHE_DIR or TMPDIR to a writable folder",
         shown="on hardware",
         signs=(
             Sign(
                 CERTAIN,
                 "Could not create or locate cache dir",
-                "No usable temporary directory found",
+                *NO_TEMP,
             ),
             # Errors this common count only with the cache in the message or the last frames.
             Sign(STRONG, *DENIED, beside=IN_CACHE, within=2, after=True, unless=("ptxas*'",)),

@@ -1,4 +1,4 @@
-"""Triton's own installation: doubled, half removed or absent."""
+"""Installations that are doubled, half removed or absent."""
 
 from __future__ import annotations
 
@@ -111,6 +111,15 @@ def _setuptools(evidence: Evidence) -> Iterator[Detection]:
         )
 
 
+def _bad_records(evidence: Evidence) -> Iterator[Detection]:
+    for package in evidence.packages:
+        record = f"the record of {package.name} {package.version} in {package.location}"
+        if package.code_is_gone:
+            yield Detection("note", [f"{record} has no code beside it"])
+        elif package.metadata_damaged:
+            yield Detection("note", [f"{record} gives no version"])
+
+
 CAUSES = (
     Cause(
         "triton-duplicate",
@@ -152,6 +161,15 @@ CAUSES = (
         ),
         detect=_damage,
         fixes=_damage_fixes,
+    ),
+    Cause(
+        "metadata-damaged",
+        "A package's record is damaged, or has outlived the package",
+        why="An install or a removal was interrupted. Imports do not read the record, but "
+        "installers and version checks do.",
+        advice="delete its .dist-info folder, and install the package again if you need it",
+        shown="without a GPU",
+        detect=_bad_records,
     ),
     Cause(
         "setuptools-missing",
