@@ -1,6 +1,6 @@
 """What `tritondoctor run` costs a program, on a machine with a GPU and 40 GB free on it.
 
-    python benchmarks/watching.py [--batches 6]
+    python benchmarks/watching.py [--batches 5]
 
 A machine's speed drifts, and one process differs from the next, by more than the watcher costs.
 So a batch of plain and watched copies of `workload.py` stays alive on one core, taking short turns
@@ -103,7 +103,7 @@ def show(task: str, batches: list[Samples]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--batches", type=int, default=6, choices=range(2, 21), metavar="2..20")
+    parser.add_argument("--batches", type=int, default=5, choices=range(2, 21), metavar="2..20")
     results: dict[str, list[Samples]] = {task: [] for task in ROUNDS}
     for batch in range(parser.parse_args().batches):
         with fresh_copies() as copies:
@@ -112,9 +112,9 @@ def main() -> None:
             if not batch:
                 growth = next(c for c in copies if "8" in c.group).measure("growth")
                 print(f"peak memory grew by {growth} KB over 2,000,000 launches", flush=True)
-        print(f"batch {batch + 1} done", flush=True)
-    for task, batches in results.items():
-        show(task, batches)
+        print(f"after batch {batch + 1}", flush=True)
+        for task, batches in results.items() if batch else ():
+            show(task, batches)
 
 
 if __name__ == "__main__":

@@ -15,13 +15,15 @@ from rich.console import Console
 from rich.terminal_theme import MONOKAI
 
 import tritondoctor
-from tritondoctor.render.rows import MAX_WIDTH, styled
+from tritondoctor.render.rows import MAX_WIDTH, plain, styled
 from tritondoctor.render.terminal import report_rows
 
 
 def main(report: str, picture: str) -> None:
-    console = Console(record=True, width=MAX_WIDTH, file=io.StringIO())
-    console.print(styled(report_rows(tritondoctor.load_report(report), MAX_WIDTH)))
+    rows = report_rows(tritondoctor.load_report(report), MAX_WIDTH)
+    width = max(map(len, plain(rows).splitlines()))  # Commands are never wrapped.
+    console = Console(record=True, width=width, file=io.StringIO())
+    console.print(styled(rows))
     svg = console.export_svg(title="tritondoctor check", theme=MONOKAI, unique_id="doctor")
     Path(picture).write_text(re.sub(r"\s*@font-face \{.*?\}", "", svg, flags=re.DOTALL))
 
