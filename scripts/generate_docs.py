@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any, Literal, Union
 
 from tritondoctor.compat import table
-from tritondoctor.compat.candidates import assemble, builds_of
+from tritondoctor.compat.candidates import COMPANIONS, assemble, builds_of
 from tritondoctor.compat.machine import Machine
 from tritondoctor.diagnose.causes import CAUSES
+from tritondoctor.model.arch import ASSUMED_ARCH
 from tritondoctor.model.codec import stored_fields
 from tritondoctor.model.machine import Gpu
 from tritondoctor.model.report import SCHEMA_VERSION, Report
@@ -50,9 +51,9 @@ def _release_row(torch: table.Release) -> list[str]:
     minors = sorted({int(tag.rstrip("t")[3:]) for tag in wheel.python})
     default, *others = builds_of(torch, "linux_x86_64")
     found: dict[str, str] = {}
-    for name in ("xformers", "torchvision", "torchaudio"):
+    for name in COMPANIONS:
         for minor in minors:
-            machine = Machine(f"3.{minor}", "linux_x86_64", (Gpu(0, arch=80),))
+            machine = Machine(f"3.{minor}", "linux_x86_64", (Gpu(0, arch=ASSUMED_ARCH),))
             for package in assemble(default, machine, [name], {}).packages:
                 found.setdefault(package.name, package.version)
     if "mslk" in found:
@@ -64,7 +65,7 @@ def _release_row(torch: table.Release) -> list[str]:
         " ".join(flag[3:] for flag in wheel.archs),
         " ".join(sorted(table.variant_name(build.cuda) for build in others)),
         f"3.{minors[0]} to 3.{minors[-1]}",
-        *(found.get(name, "") for name in ("xformers", "torchvision", "torchaudio")),
+        *(found.get(name, "") for name in COMPANIONS),
     ]
 
 
@@ -72,7 +73,7 @@ def releases_page() -> str:
     curated = table.curated()
     titles = ["torch", "Triton", "CUDA", "Built for sm_", "Other variants", "Python"]
     releases = markdown_table(
-        [*titles, "xformers", "torchvision", "torchaudio"],
+        [*titles, *COMPANIONS],
         *map(_release_row, reversed(table.releases("torch"))),
     )
     assemblers = markdown_table(

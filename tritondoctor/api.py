@@ -9,6 +9,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from .examine.request import Request
 from .model import report as model
 from .model.arch import require_archs
 from .model.errors import InputError
@@ -57,7 +58,7 @@ def check(
     """Examine an environment in child processes. Raises InputError on bad arguments."""
     from .examine import check as flow
 
-    request = flow.Request(
+    request = Request(
         python=None if python is None else os.fspath(python),
         timeout=timeout,
         devices=_several(devices),

@@ -80,6 +80,5 @@ def main() -> None:
             DOCTOR_FAILED,
         )
     finally:
-        _on_interruption(
-            signal.SIG_DFL
-        )  # Raised during Python's shutdown, it would be a traceback.
+        # SystemExit during Python's shutdown would print a traceback.
+        _on_interruption(signal.SIG_DFL)

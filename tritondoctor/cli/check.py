@@ -1,9 +1,24 @@
+from typing import TYPE_CHECKING
+
 import typer
 
+from ..examine.request import Request
 from ..model.arch import require_archs
 from ..model.probes import DEFAULT_TIMEOUT
 from . import options as shared
 from .output import Output, complain, is_failure
+
+if TYPE_CHECKING:
+    from ..model.report import Report
+
+
+def check_and_show(request: Request, output: Output) -> "Report":
+    with output.announcing(request.python):
+        from .progress import check_with_progress
+
+        report = check_with_progress(request, output)
+    output.report(report)
+    return report
 
 
 def check(
@@ -23,21 +38,16 @@ def check(
 ) -> None:
     """Run Triton kernels on every GPU and name what is wrong."""
     output = Output(as_json, format, path, verbose)
-    with output.announcing(python):
-        from ..examine.check import Request
-        from .progress import check_with_progress
-
-        request = Request(
-            python=python,
-            timeout=timeout,
-            devices=device or (),
-            archs=require_archs(arch),
-            quick=quick,
-            full=full,
-            ignore=ignore or (),
-        )
-        report = check_with_progress(request, output)
-    output.report(report)
+    request = Request(
+        python=python,
+        timeout=timeout,
+        devices=device or (),
+        archs=require_archs(arch),
+        quick=quick,
+        full=full,
+        ignore=ignore or (),
+    )
+    report = check_and_show(request, output)
     if is_failure(report, fail_on):
         raise typer.Exit(1)
     if require_gpu and not report.has_working_gpu:

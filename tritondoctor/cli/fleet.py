@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Callable, Optional
 
 import typer
 
+from ..examine.request import Request
 from ..model.arch import require_archs
 from ..model.probes import DEFAULT_TIMEOUT
 from . import options as shared
@@ -71,7 +72,7 @@ def fleet(
     verbose: shared.VerboseOption = False,
 ) -> None:
     """Run check on every Slurm node, and list the ones to exclude."""
-    from ..examine.check import Request, validate
+    from ..examine.check import validate
     from ..fleet.compare import compare, nodes_to_exclude
     from ..fleet.slurm import survey_nodes
     from ..gather.session import require_deadline

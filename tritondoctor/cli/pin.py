@@ -10,7 +10,7 @@ from ..model.errors import InputError
 from ..model.probes import DEFAULT_TIMEOUT
 from . import options as shared
 from .files import keep_a_copy, require_writable, write_file
-from .output import print_text, to_json
+from .output import complain, print_text, to_json
 
 
 class PinFormat(str, enum.Enum):
@@ -127,7 +127,7 @@ def pin(
     for warning in solved.warnings:
         _say(printable(f"warning: {warning}") + "\n")
     if solved.verified is False:
-        _say(printable(f"tritondoctor: {solved.verification}") + "\n")
+        complain(solved.verification)
         _say("nothing was written\n" if path else "")
         raise typer.Exit(1)
     if path is not None:

@@ -2,9 +2,11 @@ from typing import Annotated, Optional
 
 import typer
 
+from ..examine.request import Request
 from ..model.arch import require_archs
 from ..model.probes import DEFAULT_TIMEOUT, PROBES
 from . import options as shared
+from .check import check_and_show
 from .output import Output, is_failure
 
 
@@ -40,19 +42,14 @@ def probe(
         output.emit(catalog.probe_rows, catalog.probe_data, catalog.probe_markdown)
         return
 
-    with output.announcing(python):
-        from ..examine.check import Request
-        from .progress import check_with_progress
-
-        request = Request(
-            python=python,
-            timeout=timeout,
-            devices=device or (),
-            archs=require_archs(arch),
-            probes=names or (),
-            repeat=repeat,
-            ignore=ignore or (),
-        )
-        report = check_with_progress(request, output)
-    output.report(report)
+    request = Request(
+        python=python,
+        timeout=timeout,
+        devices=device or (),
+        archs=require_archs(arch),
+        probes=names or (),
+        repeat=repeat,
+        ignore=ignore or (),
+    )
+    report = check_and_show(request, output)
     raise typer.Exit(int(is_failure(report, fail_on)))

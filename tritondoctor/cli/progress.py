@@ -5,7 +5,8 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 
-from ..examine.check import Progress, Request, check
+from ..examine.check import Progress, check
+from ..examine.request import Request
 from ..gather.target import Target
 from ..model.evidence import Evidence
 from ..model.probes import ProbeResult

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ..gather.capacity import Capacity
 from ..gather.plan import plan
@@ -13,21 +13,9 @@ from ..gather.session import Session, require_deadline
 from ..gather.target import Target, choose_target
 from ..model.errors import InputError
 from ..model.evidence import Evidence
-from ..model.probes import DEFAULT_TIMEOUT, PROBES, Probe, ProbeResult
+from ..model.probes import PROBES, Probe, ProbeResult
 from ..model.report import Report
-
-
-@dataclass(frozen=True)
-class Request:
-    python: str | None = None
-    timeout: float = DEFAULT_TIMEOUT
-    devices: Sequence[int] = ()
-    archs: Sequence[int] = ()
-    probes: Sequence[str] = ()  # empty for the default ones
-    quick: bool = False
-    full: bool = False
-    repeat: int = 1
-    ignore: Sequence[str] = ()
+from .request import Request
 
 
 class Progress:

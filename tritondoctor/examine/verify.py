@@ -18,7 +18,8 @@ from ..model.errors import InputError
 from ..model.evidence import Evidence
 from ..model.report import Report
 from ..model.secrets import scrub
-from .check import Request, check_target
+from .check import check_target
+from .request import Request
 
 INSTALL_TIMEOUT = 4 * 3600
 ROOM_FOR_A_STACK = 10 << 30

@@ -18,9 +18,8 @@ def _candidates() -> list[str]:
     folders = [os.environ.get(name, "") for name in ("TMPDIR", "TEMP", "TMP")]
     home = os.path.expanduser("~")
     folders += ["/tmp", "/var/tmp", "/dev/shm", os.path.join(home, ".cache"), home, "."]
-    return [
-        folder for folder in folders if folder and os.pathsep not in folder
-    ]  # It goes on PYTHONPATH.
+    # `run` puts the folder on PYTHONPATH, which a separator in its name would split.
+    return [folder for folder in folders if folder and os.pathsep not in folder]
 
 
 def _can_hold_libraries(folder: str, room: int) -> bool:

@@ -96,33 +96,32 @@ def _crash(dump: str, events: Sequence[Event], in_flight: int) -> Incident:
 
 
 class _Process:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, exit_code: int, stderr: str) -> None:
         self.events = list(_events(path))
         counters = memoryview(path.with_suffix(".counters").read_bytes()).cast("Q")
         self.launches, self.in_flight = counters
-        self.last_failure = list(_events(path.with_suffix(".failure")))
+        # `| tee` hides the exit status, but not the dump.
         self.dump = _text(path.with_suffix(".crash"))
+        if self.in_flight and not self.dump:
+            self.dump = _dump_from_outside(exit_code, stderr)
+        if self.of_kind("unhandled"):  # It said which exception ended it, and handled the others.
+            self.fatal = self.of_kind("failure")
+        else:
+            self.fatal = [
+                last
+                for last in _events(path.with_suffix(".failure"))
+                if last["launches"] == self.launches and _was_last_words(last, exit_code, stderr)
+            ]
 
     def of_kind(self, kind: str) -> list[Event]:
         return [event for event in self.events if event["kind"] == kind]
 
-    def fatal_failures(self, exit_code: int, stderr: str) -> list[Event]:
-        if self.of_kind("unhandled"):  # It said which exception ended it, and handled the others.
-            return self.of_kind("failure")
-        return [
-            failure
-            for failure in self.last_failure
-            if failure["launches"] == self.launches and _was_last_words(failure, exit_code, stderr)
-        ]
-
-    def incidents(self, exit_code: int, stderr: str) -> Iterator[tuple[Incident, Event | None]]:
-        for event in self.of_kind("other device") + self.fatal_failures(exit_code, stderr):
+    def incidents(self) -> Iterator[tuple[Incident, Event | None]]:
+        for event in self.of_kind("other device") + self.fatal:
             yield _incident(event), event.get("snapshot")
         yield from ((incident, None) for incident in _strays(self.events))
-        # `| tee` hides the exit status, but not the dump.
-        dump = self.dump or (self.in_flight and _dump_from_outside(exit_code, stderr))
-        if dump:
-            yield _crash(dump, self.events, self.in_flight), None
+        if self.dump:
+            yield _crash(self.dump, self.events, self.in_flight), None
 
 
 def _headline(failure: Event) -> str:
@@ -152,8 +151,10 @@ def _dump_from_outside(exit_code: int, stderr: str) -> str:
 
 
 def read_journals(folder: str, exit_code: int, stderr: str) -> Journals:
-    processes = [_Process(path) for path in sorted(Path(folder).glob("*.events"))]
-    incidents = [one for process in processes for one in process.incidents(exit_code, stderr)]
+    processes = [
+        _Process(path, exit_code, stderr) for path in sorted(Path(folder).glob("*.events"))
+    ]
+    incidents = [one for process in processes for one in process.incidents()]
     if _crashed(exit_code) and not any(incident.kind == "crash" for incident, _ in incidents):
         incidents.append((_crash(_dump_from_outside(exit_code, stderr), [], 0), None))
     started = Path(folder, "python-started")
@@ -171,7 +172,7 @@ def read_journals(folder: str, exit_code: int, stderr: str) -> Journals:
     pythons = [(p.launches, event["python"]) for p in processes for event in p.of_kind("process")]
     pythons += [(-1, os.fsdecode(started.read_bytes()))] if started.exists() else []
     raised = {_headline(event) for process in processes for event in process.of_kind("raised")}
-    fatal = {_headline(f) for p in processes for f in p.fatal_failures(exit_code, stderr)}
+    fatal = {_headline(f) for p in processes for f in p.fatal}
     return Journals(
         watch,
         max(pythons)[1] if pythons else None,

@@ -1,0 +1,21 @@
+"""What to examine. Apart from the flow, so that a command can state it before that has loaded."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..model.probes import DEFAULT_TIMEOUT
+
+
+@dataclass(frozen=True)
+class Request:
+    python: str | None = None
+    timeout: float = DEFAULT_TIMEOUT
+    devices: Sequence[int] = ()
+    archs: Sequence[int] = ()
+    probes: Sequence[str] = ()  # empty for the default ones
+    quick: bool = False
+    full: bool = False
+    repeat: int = 1
+    ignore: Sequence[str] = ()
