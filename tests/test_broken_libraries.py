@@ -128,6 +128,7 @@ def test_the_real_xformers_with_pypis_empty_mslk(env):
     env.with_gpus().with_package("xformers", "0.0.36").with_package("mslk", "0.0.0")
     result = env.run("probe", "xformers")
     assert result.ids() == ["mslk-missing"]
+    assert "metadata-damaged" not in result.ids("note")
     assert "mslk==1.3.0" in result.finding("mslk-missing")["fixes"][0]["command"]
 
 

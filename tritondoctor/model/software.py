@@ -81,6 +81,7 @@ class Package:
     changed_files: tuple[str, ...] = ()
     foreign_files: tuple[str, ...] = ()
     code_is_gone: bool = False  # only its record is left
+    is_placeholder: bool = False  # it never had any code
     uses_torch: bool = False  # it requires torch or Triton, or ships code for one of them
     is_local: bool = False  # installed from a folder, a file or a URL, and not from an index
 

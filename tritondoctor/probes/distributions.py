@@ -135,10 +135,10 @@ def _read(
         package["installed_at"] = os.stat(record).st_mtime
     if library and library["binaries"]:
         package.update(_read_extension(library, folder))
-    if library and library["is_loaded"]:
-        package["code_is_gone"] = not package.get("libraries") and not _importable(
-            library["module"]
-        )
+    has_binaries = bool(package.get("libraries"))
+    if library and library["is_loaded"] and not (has_binaries or _importable(library["module"])):
+        folders = {line.split("/")[0] for line in _text(record, "RECORD").splitlines()}
+        package.update(code_is_gone=True, is_placeholder=folders == {entry})
     if _TRITON.fullmatch(name) or name.startswith("nvidia-"):
         package.update(_check_files(name, folder, record))
     return package

@@ -143,7 +143,7 @@ def _setuptools(evidence: Evidence) -> Iterator[Detection]:
 def _bad_records(evidence: Evidence) -> Iterator[Detection]:
     for package in evidence.packages:
         record = f"the metadata of {package.name} {package.version} in {package.location}"
-        if package.code_is_gone:
+        if package.code_is_gone and not package.is_placeholder:
             yield Detection("note", [f"{record} is left over; the code is gone"])
         elif package.metadata_damaged:
             yield Detection("note", [f"{record} gives no version"])

@@ -18,14 +18,15 @@ def _import_while_pretending(job: Job, module: str) -> None:
     try:
         job.load(module)
     except Exception as error:
-        job.stage("import it with no GPU", "import", module.split(".")[0])
+        package = module.split(".")[0]
+        job.stage("import it with no GPU", "import", package)
         code = f"import sys; sys.path[:] = {sys.path!r}; import {module}"
         plain = subprocess.run([sys.executable, "-c", code], capture_output=True, errors="replace")
         if plain.returncode and str(error).partition("\n")[0] in plain.stderr:
             raise
         if not plain.returncode:
             job.record(library_test="imported")
-        raise Skipped("its kernels cannot be reached without a GPU", "no GPU") from error
+        raise Skipped(f"{package} needs a GPU", "no GPU") from error
 
 
 def run(job: Job) -> None:
