@@ -75,6 +75,15 @@ def test_a_missing_library(env, jitlink):
     )
 
 
+def test_a_system_libstdcxx_that_is_too_old_is_not_sent_to_conda(cuda_stack):
+    script = cuda_stack.write("versions", "GLIBCXX_3.4.99 { global: *; };")
+    flags = f"-Wl,--version-script={script},-soname,libstdc++.so.6"
+    newer = cuda_stack.library("newer/libstdc++.so.6", "void recent(void) {}", flags)
+    flash_attn(cuda_stack, "void recent(void); void f(void) { recent(); }", newer)
+    [fix] = cuda_stack.run("probe", "extensions").finding("libstdcxx-too-old")["fixes"]
+    assert (fix["command"], "system's own copy" in fix["summary"]) == (None, True)
+
+
 def test_an_old_libstdcxx_in_front(stack):
     script = stack.write("versions", "GLIBCXX_3.4 { global: *; };")
     old = stack.library(

@@ -152,3 +152,17 @@ def test_a_users_value_stays_text_in_the_command():
     fix = written_out(set_variables("set it", {"SAMPLE": value}), machine())
     script = f'{fix.command} && printf %s "$SAMPLE"'
     assert subprocess.check_output(["sh", "-c", script], env=os.environ, text=True) == value
+
+
+@pytest.mark.parametrize("torchs_installer", ["conda", "pip"])
+def test_conda_is_never_asked_to_build_a_library_or_to_fetch_a_wheel(torchs_installer):
+    evidence = machine(flash_attn="2.8.3")
+    torch, triton, library = evidence.packages
+    library = replace(library, installer="conda", built_for_cuda="11.8")
+    torch = replace(torch, installer=torchs_installer)
+    evidence = replace(evidence, packages=(torch, triton, library))
+    *by_conda, wheel, rebuild = (f.command for f in fixes_for(evidence, "extension-abi-mismatch"))
+    matching = "conda install -c conda-forge flash-attn pytorch=2.8.0"
+    assert by_conda == [matching] * (torchs_installer == "conda")
+    assert "-m pip install" in wheel and "flash_attn-2.8.3+cu12torch2.8" in wheel
+    assert "-m pip install" in rebuild and "--no-build-isolation" in rebuild

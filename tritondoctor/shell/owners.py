@@ -23,10 +23,11 @@ def _for_conda(requirement: str) -> str:
 
 
 def in_its_source(step: Install, evidence: Evidence) -> Install:
-    """What conda installed, conda has to replace."""
+    """What conda installed, conda has to replace. But it takes no URL, and builds nothing."""
     installed = [evidence.package(_name_of(requirement)) for requirement in step.packages]
     from_conda = all(package and package.installer == "conda" for package in installed)
-    if step.source != "python" or step.index_url or not from_conda:
+    needs_pip = step.index_url or step.build_here or any("@" in one for one in step.packages)
+    if step.source != "python" or needs_pip or not from_conda:
         return step
     return Install(tuple(map(_for_conda, step.packages)), "conda", reinstall=step.reinstall)
 

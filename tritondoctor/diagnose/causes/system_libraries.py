@@ -9,6 +9,7 @@ from ...model.evidence import Evidence
 from ...model.report import Fix
 from ...model.steps import Install
 from ..cause import CERTAIN, STRONG, Cause, Sign, failures
+from ..fixes import by_hand
 from ..fixes.variables import drop_folders_of, set_variables
 
 
@@ -19,6 +20,11 @@ def _libstdcxx_fixes(evidence: Evidence) -> Iterator[Fix]:
     system = evidence.host.system_libstdcxx
     if system and loaded and not system.endswith(loaded[0]):
         yield set_variables("load the system's copy first", {"LD_PRELOAD": system})
+    elif system and loaded and not evidence.python.is_conda:
+        yield by_hand(
+            "this is the system's own copy: build that package here, or use a newer image"
+        )
+        return
     update = Install(("libstdcxx-ng",), source="conda")
     yield Fix("in a conda environment, update its copy", steps=(update,))
 

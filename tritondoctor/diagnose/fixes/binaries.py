@@ -12,6 +12,7 @@ from ...model.library import Library
 from ...model.report import Fix
 from ...model.steps import Install
 from . import by_hand
+from .conda import condas_build
 
 MAY_BE_MISSING = "the project does not publish every combination; if this one is missing, build it"
 FIRST_WITH_NEW_ABI = (2, 7)
@@ -46,7 +47,7 @@ def _rebuild(library: Library, evidence: Evidence) -> Iterator[Fix]:
         yield by_hand(library.rebuild_by_hand)
 
 
-def fixes_for_binary(library: Library, evidence: Evidence) -> list[Fix]:
+def _wheel_or_rebuild(library: Library, evidence: Evidence) -> list[Fix]:
     fixes, url = list(_rebuild(library, evidence)), _wheel_url(library, evidence)
     if not (url and library.wheels):
         return fixes
@@ -54,6 +55,11 @@ def fixes_for_binary(library: Library, evidence: Evidence) -> list[Fix]:
     wheel = Fix(f"install the wheel of {library.name} for this torch", steps=(step,))
     wheel = replace(wheel, warnings=(MAY_BE_MISSING,))
     return [wheel, *fixes] if library.wheels.newest_torch else [*fixes, wheel]
+
+
+def fixes_for_binary(library: Library, evidence: Evidence) -> list[Fix]:
+    own = _wheel_or_rebuild(library, evidence)
+    return own and [*condas_build(library.name, evidence), *own]
 
 
 def from_its_source(library: Library, evidence: Evidence) -> Install:

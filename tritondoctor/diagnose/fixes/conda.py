@@ -19,6 +19,17 @@ def condas_assembler(evidence: Evidence) -> Fix:
     return Fix("install conda's package that has ptxas", steps=tuple(steps))
 
 
+def _this_torch(evidence: Evidence) -> str:
+    return "pytorch=" + ".".join(map(str, release(evidence.version("torch"))[:3]))
+
+
 def condas_cuda_torch(evidence: Evidence, summary: str) -> Fix:
-    version = ".".join(map(str, release(evidence.version("torch"))[:3]))
-    return Fix(summary, steps=(Install((f"pytorch={version}=cuda*",), source="conda"),))
+    return Fix(summary, steps=(Install((f"{_this_torch(evidence)}=cuda*",), source="conda"),))
+
+
+def condas_build(name: str, evidence: Evidence) -> list[Fix]:
+    """conda can match a library only to a torch of its own."""
+    if not all(one and one.installer == "conda" for one in map(evidence.package, (name, "torch"))):
+        return []
+    step = Install((name, _this_torch(evidence)), source="conda")
+    return [Fix(f"have conda choose the build of {name} for this torch", steps=(step,))]
