@@ -149,6 +149,19 @@ def test_what_would_change_the_machine_is_only_read_unless_it_is_named(env):
     assert result.report["verdict"] == "unverified"
 
 
+def test_what_would_change_the_machine_is_never_told_of_a_gpu_that_is_absent(env):
+    env.with_torch("cuda").with_package("triton", "3.7.1")
+    changed = env.folder / "changed"
+    source = f"""import torch
+if not torch.cuda.is_available():
+    raise NotImplementedError("Unsloth cannot find any torch accelerator? You need a GPU.")
+open({str(changed)!r}, "w")"""
+    stand_in(env, "unsloth", "2026.1", source)
+    assert outcomes(env.run("check", "--library", "unsloth")) == {"unsloth": "no GPU"}
+    refused = env.text("compile", "--library", "unsloth", "--gpu", "T4")
+    assert (refused.status, "ldconfig" in refused.stderr, changed.exists()) == (2, True, False)
+
+
 def test_a_library_that_wants_a_gpu_is_not_broken_without_one(stack):
     stand_in(stack, "deepspeed", "0.16.4", "raise RuntimeError('0 active drivers ([]).')")
     result = stack.run(*LIBRARIES)

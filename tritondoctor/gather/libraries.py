@@ -28,7 +28,9 @@ def entry_for(subject: str | None, evidence: Evidence) -> Library | None:
 
 def can_be_compiled(library: Library | None, evidence: Evidence) -> bool:
     call = library and library.small_call
-    return bool(call and call.has_triton_kernels) and release(evidence.version("triton")) >= (3,)
+    # Told of a GPU that it cannot link, unsloth tries to repair the machine.
+    can_pretend = bool(call and call.has_triton_kernels and not call.only_when_named)
+    return can_pretend and release(evidence.version("triton")) >= (3,)
 
 
 def library_request(subject: str, arch: int | None, evidence: Evidence) -> dict[str, Any]:

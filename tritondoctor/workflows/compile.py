@@ -91,6 +91,8 @@ def _source(request: CompileRequest) -> _Source:
     library = require_library(request.library or "")
     if not (library.small_call and library.small_call.has_triton_kernels):
         raise InputError(f"--library {library.name}: its call launches no Triton kernel")
+    if why := library.small_call.only_when_named:
+        raise InputError(f"--library {library.name}: it is not told of a GPU that is absent; {why}")
     return _Source("library", ("--library", library.name), library)
 
 
