@@ -70,6 +70,14 @@ def real(tmp_path):
 
 
 @pytest.fixture
+def online(env):
+    """An empty virtual environment that can reach the package indexes and their caches."""
+    env.variables = {**os.environ, **env.variables, "HOME": os.environ["HOME"]}
+    env.variables["TRITON_CACHE_DIR"] = str(env.temp / "cache")
+    return env
+
+
+@pytest.fixture
 def index():
     with Index() as served:
         yield served

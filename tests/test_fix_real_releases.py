@@ -1,20 +1,11 @@
 """`fix` with real releases from the package indexes. Each test downloads some hundred MB."""
 
-import os
-
 import pytest
 
 from .support.environment import OWN_PACKAGES
 from .support.owners import MISMATCH, UV, WRONG, call, micromamba, triton_in
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture
-def online(env):
-    env.variables = {**os.environ, **env.variables, "HOME": os.environ["HOME"]}
-    env.variables["TRITON_CACHE_DIR"] = str(env.temp / "cache")
-    return env
 
 
 @pytest.mark.parametrize("has_pip", [True, False])

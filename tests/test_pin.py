@@ -30,6 +30,7 @@ time.sleep(600 * os.path.exists("hang"))
 raise OSError("libcudnn.so.9: cannot open shared object file")
 """
 TORCHES = [known.version for known in table.releases("torch")]
+LATER_TORCHES = TORCHES[TORCHES.index("2.11.0") :]
 
 
 def pin(evidence, **wishes):
@@ -63,6 +64,16 @@ def from_pypi(version):
             machine("2.11.0+cu130", "3.6.0", xformers="0.0.35"),
             {},
             "torch==2.11.0 triton==3.6.0 xformers==0.0.36 mslk==1.1.0",
+        ),
+        (
+            machine("2.12.1+cu130", "3.7.1", torchaudio="2.11.1"),
+            {},
+            "torch==2.12.1 triton==3.7.1 torchaudio==2.11.0",
+        ),
+        (
+            machine("2.13.0+cu126", "3.7.1", driver="550.54"),
+            {"companions": ("torchaudio",)},
+            "torch==2.13.0+cu126 triton==3.7.1 torchaudio==2.11.0+cu126",
         ),
         (
             machine("2.8.0+cpu", None, system="win32"),
@@ -289,7 +300,11 @@ def test_every_pypi_only_pin_resolves():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
-    ["--torch 2.1 --with xformers", "--torch 2.6 --with xformers", "--latest"],
+    [
+        *(f"--torch {series} --with xformers" for series in ("2.1", "2.6", "2.10")),
+        # From here on companions declare ranges, and one of them was untrue.
+        *(f"--torch {s}" for s in dict.fromkeys(map(table.series, LATER_TORCHES))),
+    ],
 )
 def test_a_real_install_of_each_era_raises_no_alarm(env, flags):
     arguments = [*flags.split(), "--with", "torchvision,torchaudio", "--verify", "--json"]

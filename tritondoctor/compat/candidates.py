@@ -160,6 +160,16 @@ def torch_requirement(name: str, known: table.Release) -> str | None:
     return known.requires.get("torch")
 
 
+def _has_variant_for(build: Build, name: str, known: table.Release) -> bool:
+    """PyTorch's index has a companion for each CUDA of the torch that it was released with."""
+    needs = torch_requirement(name, known) or ""
+    if needs.startswith("=="):
+        return LIBRARIES[name].released_with_torch
+    first = next(one for one in table.releases("torch") if table.admits(needs, one.version))
+    published = [row.cuda for row in table.for_torch(table.curated().variants, first.version)]
+    return table.needs_same_cuda_minor(name, known.version) and build.cuda in published
+
+
 def _options(
     name: str, build: Build, machine: Machine, installed: str | None
 ) -> Iterator[tuple[list[Package], Obstacle | None]]:
@@ -177,9 +187,7 @@ def _options(
         wheel = known.wheel(machine.platform)
         cuda = wheel.cuda if wheel else None
         package = Package(name, known.version, built_for_cuda=cuda)
-        pins_one_torch = (torch_requirement(name, known) or "").startswith("==")
-        in_step = LIBRARIES[name].released_with_torch and pins_one_torch
-        if in_step and not build.on_pypi:
+        if not build.on_pypi and _has_variant_for(build, name, known):
             local = "" if machine.platform == UNTAGGED_PLATFORM else build.local
             yield [Package(name, known.version + local)], objection
         elif "mslk" in known.requires:

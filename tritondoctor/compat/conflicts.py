@@ -233,10 +233,7 @@ def _built_for_cuda(package: Package) -> str | None:
 
 
 def _cuda_fits(package: Package, cuda: str, torch_cuda: str, evidence: Evidence) -> bool:
-    strict = any(
-        row.package == package.name and table.admits(row.versions, package.version)
-        for row in table.curated().same_cuda_minor
-    )
+    strict = table.needs_same_cuda_minor(package.name, package.version)
     digits = len(release(cuda)[:2]) if strict else 1
     if release(cuda)[:digits] == release(torch_cuda)[:digits]:
         return True

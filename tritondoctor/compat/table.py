@@ -143,6 +143,11 @@ def torch_archs(version: str, cuda: str, platform: str) -> tuple[str, ...]:
     return next((row.archs.get(platform, ()) for row in rows), ())
 
 
+def needs_same_cuda_minor(name: str, version: Optional[str]) -> bool:
+    rows = curated().same_cuda_minor
+    return any(row.package == name and admits(row.versions, version) for row in rows)
+
+
 def undeclared(name: str, version: Optional[str], system: Optional[str]) -> list[str]:
     """What a release needs although its metadata does not say so."""
     needs = (

@@ -118,7 +118,7 @@ CAUSES = (
                     for space in ("3c10", "2at", "5torch", "6caffe2")
                 ),
                 "undefined symbol: aoti_torch*",
-                "undefined symbol: torch_library*",
+                "undefined symbol: torch_*",
                 "operator torchvision::nms does not exist",
                 "compiled with different CUDA versions",
                 "compiled with different CUDA major versions",
