@@ -166,3 +166,10 @@ def test_conda_is_never_asked_to_build_a_library_or_to_fetch_a_wheel(torchs_inst
     assert by_conda == [matching] * (torchs_installer == "conda")
     assert "-m pip install" in wheel and "flash_attn-2.8.3+cu12torch2.8" in wheel
     assert "-m pip install" in rebuild and "--no-build-isolation" in rebuild
+
+
+def test_a_triton_under_another_name_is_removed_and_its_folder_restored():
+    evidence = machine(triton=None, **{"pytorch-triton": "3.1.0"})
+    install, remove, again = fixes_for(evidence, "torch-triton-mismatch")[0].steps
+    assert (install.packages, remove) == (("triton==3.4.0",), Remove(("pytorch-triton",)))
+    assert (again.packages, again.reinstall, again.dependencies) == (install.packages, True, False)

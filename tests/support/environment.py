@@ -65,6 +65,7 @@ class Result:
     def __init__(self, done):
         self.status, self.stdout, self.stderr = done.returncode, done.stdout, done.stderr
         assert "Traceback" not in self.stderr or "run" in done.args, self.stderr
+        assert not re.search(r"the rule for \S+ raised", self.stdout), self.stdout
         print(self.stdout, self.stderr)  # pytest shows it if the test fails
 
     @property

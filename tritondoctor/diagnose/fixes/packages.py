@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from msgspec.structs import replace as replace_step
+
 from ...compat import table
 from ...compat.conflicts import conflicts
 from ...compat.declared import key_of
@@ -100,7 +102,7 @@ def _triton_alone(evidence: Evidence, at_least: tuple[int, ...]) -> tuple[Step, 
 
 
 def replace_files(step: Install) -> Install:
-    return replace(step, dependencies=step.source == "conda", reinstall=True)
+    return replace_step(step, dependencies=step.source == "conda", reinstall=True)
 
 
 def _steps_to(pin: Pin, evidence: Evidence, about: str) -> tuple[Step, ...]:
