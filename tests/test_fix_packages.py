@@ -126,6 +126,17 @@ def test_other_tools_get_their_own_command(env, index, folder, lock, command):
     assert contents(env) == before
 
 
+@pytest.mark.parametrize("is_conda", [False, True])
+def test_a_printed_reinstall_needs_no_uv_on_path_and_no_leftovers(env, index, is_conda):
+    with_uv(env, index)
+    if is_conda:
+        env.write("venv/conda-meta/history", "")
+    (env.site / "triton/__init__.py").unlink()
+    command = env.run("check", "--quick").finding("triton-duplicate")["fixes"][0]["command"]
+    assert "triton-duplicate" not in env.after(command, "check", "--quick").ids()
+    assert triton_in(env) == RIGHT
+
+
 @pytest.mark.parametrize("owner", OWNERS)
 def test_a_failed_download_goes_back(env, index, owner):
     OWNERS[owner](env, index)

@@ -69,6 +69,14 @@ def test_a_command_runs_only_if_the_one_before_worked(shell, tmp_path):
     assert (tmp_path / "b c").exists()
 
 
+def test_a_move_of_what_is_gone_does_not_stop_the_rest(shell, tmp_path):
+    syntax, paste = shell
+    (tmp_path / "a [1]").touch()
+    moves = (("gone", "x"), ("a [1]", "b c"), ("b c", "d"))
+    paste(*(syntax.if_it_exists(path, syntax.move(path, to)) for path, to in moves))
+    assert (tmp_path / "d").exists()
+
+
 @pytest.mark.parametrize(
     ("options", "variables", "start"),
     [

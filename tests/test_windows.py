@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from tritondoctor.shell.syntax import SHELLS
+
 from .standin import Card
 from .support import wine
 from .support.environment import ROOT
@@ -59,6 +61,16 @@ def test_a_wrong_cc_is_shown_and_its_fix_works_in_cmd(comfy):
     assert "gone" in finding["evidence"][-1] and finding["fixes"][0]["verified"]
     after = comfy.doctor(*probe, before=finding["fixes"][0]["command"], **wrong)
     assert after.statuses("c-compiler") == ["passed"]
+
+
+@slow
+def test_a_move_of_what_is_gone_does_not_stop_cmd(comfy):
+    cmd = SHELLS["cmd"]
+    comfy.write("a (1)", "")
+    moves = (("gone", "x"), ("a (1)", "b c"), ("b c", "d"))
+    line = cmd.chain(cmd.if_it_exists(path, cmd.move(path, to)) for path, to in moves)
+    assert "tritondoctor" in comfy.doctor("--version", before=line).stdout
+    assert (comfy.folder / "d").exists()
 
 
 @slow

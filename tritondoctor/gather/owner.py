@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from ..model.evidence import Evidence
@@ -57,23 +58,26 @@ def _project_of(prefix: Path, variables: Mapping[str, str]) -> Owner | None:
     for folder in projects:
         for name, kind in LOCK_FILES.items():
             if (folder / name).exists() and (folder / "pyproject.toml").exists():
-                program = find_uv(variables) if kind == "uv-project" else None
-                return Owner(kind, program, str(folder))
+                return Owner(kind, str(folder))
     central = prefix.parent.name in ("virtualenvs", "venvs")
     kinds = (CENTRAL_FOLDERS[part] for part in prefix.parts[-4:-2] if part in CENTRAL_FOLDERS)
     return next(map(Owner, kinds), None) if central else None
 
 
-def owner_of(evidence: Evidence, variables: Mapping[str, str]) -> Owner:
-    python, torch = evidence.python, evidence.package("torch")
+def _maker(evidence: Evidence, variables: Mapping[str, str]) -> Owner:
+    python = evidence.python
     prefix = Path(python.prefix or os.sep)
     if prefix.parts[-3:-1] == (".pixi", "envs"):
-        return Owner("pixi", project=str(prefix.parents[2]))
+        return Owner("pixi", str(prefix.parents[2]))
     if python.is_conda:
-        return Owner("conda", _find_conda(prefix, variables))
+        return Owner("conda", conda=_find_conda(prefix, variables))
     with contextlib.suppress(OSError):
         if project := _project_of(prefix, variables):
             return project
-    if not python.has_pip or (torch and torch.installer == "uv"):
-        return Owner("uv", find_uv(variables))
-    return Owner("pip")
+    return Owner("uv" if evidence.needs_uv else "pip")
+
+
+def owner_of(evidence: Evidence, variables: Mapping[str, str]) -> Owner:
+    owner = _maker(evidence, variables)
+    needs_uv = evidence.needs_uv or owner.kind == "uv-project"
+    return replace(owner, uv=find_uv(variables)) if needs_uv else owner

@@ -9,7 +9,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
 
@@ -18,7 +18,6 @@ import platformdirs
 from ..compat import table
 from ..compat.gpu_names import split_names
 from ..compat.machine import machine_for
-from ..gather.owner import find_uv
 from ..gather.session import Session
 from ..gather.tools import ask, with_pips_index
 from ..model.compilations import TritonChoice
@@ -117,7 +116,7 @@ class Fetcher:
     def _download(self, version: str, folder: Path) -> str | None:
         """What went wrong, if anything."""
         variables, evidence = self._session.target.variables, self._evidence
-        installer = replace(PythonInstaller.of(evidence), uv=find_uv(variables))
+        installer = PythonInstaller.of(evidence)
         name = evidence.platform.triton or "triton"
         packages = [f"{name}=={version}" + ("" if name == "triton" else ".*")]  # for its .postN
         if release(version) < (3, 4):  # These import it, and Python 3.12 no longer brings it.

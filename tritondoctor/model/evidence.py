@@ -120,6 +120,11 @@ class Evidence:
         return "xpu" if torch.xpu or "+xpu" in (torch.version or "") else "cuda"
 
     @property
+    def needs_uv(self) -> bool:
+        torch = self.package("torch")
+        return not self.python.has_pip or (torch is not None and torch.installer == "uv")
+
+    @property
     def torch_is_cpu_only(self) -> bool:
         torch = self.module("torch")
         if not torch.version or torch.cuda or self.accelerator != "cuda":

@@ -13,8 +13,9 @@ class Owner:
     """The tool that made an environment, and would undo changes made behind its back."""
 
     kind: OwnerKind
-    program: Optional[str] = None  # uv, conda, mamba or micromamba, as it can be started here
     project: Optional[str] = None  # the folder whose files say what is installed
+    conda: Optional[str] = None  # conda, mamba or micromamba, as it can be started here
+    uv: Optional[str] = None  # likewise, where it has to do pip's work
 
 
 @dataclass(frozen=True)

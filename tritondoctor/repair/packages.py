@@ -84,7 +84,7 @@ class PackageSteps:
         owner = self._python.owner
         if not owner or owner.kind != "conda":
             raise Refused("this is not a conda environment")
-        if not owner.program:
+        if not owner.conda:
             raise Refused("no conda, mamba or micromamba was found; put one on PATH")
         command = [*conda_install(step, self._evidence), "--yes"]
         self._note(previews.with_conda(command, self._context))

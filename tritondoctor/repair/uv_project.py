@@ -60,7 +60,7 @@ def _synced(
 ) -> Preview:
     """What `uv sync` would do, if this were the text of pyproject.toml."""
     owner = context.evidence.python.owner
-    uv = (owner and owner.program) or "uv"
+    uv = (owner and owner.uv) or "uv"
     copy = _stand_in(folder, text, context.scratch)
     newer = [f"--upgrade-package={Requirement(one).name}" for one in step.packages if step.upgrade]
     require_answer(ask([uv, "lock", "--project", str(copy), *newer], context.variables), "uv")

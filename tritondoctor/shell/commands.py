@@ -34,15 +34,18 @@ def _programs(step: Step, evidence: Evidence) -> list[Words]:
 
 
 def _commands(steps: Iterable[Step], evidence: Evidence, shell: Shell) -> Iterator[str]:
-    folders_made, kept = set(), []
+    folders_made, kept, has_removed = set(), [], False
     for step in steps:
+        has_removed = has_removed or isinstance(step, Remove)
         if isinstance(step, SetVariable):
             yield shell.assignment(step.name, step.value)
             if evidence.python.was_set_by_fix(step.name):  # Or Python's start-up would set it back.
                 kept.append(step.name)
                 yield shell.assignment(KEEP_VARIABLES, ",".join(kept))
         if isinstance(step, MoveAside):
-            yield shell.move(step.path, step.to)
+            move = shell.move(step.path, step.to)
+            # An uninstall may leave nothing to move, and the install after it still has to run.
+            yield shell.if_it_exists(step.path, move) if has_removed else move
         if isinstance(step, Link) and (folder := posixpath.dirname(step.path)) not in folders_made:
             folders_made.add(folder)
             yield shell.program(["mkdir", "-p", folder])

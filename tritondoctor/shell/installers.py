@@ -28,11 +28,10 @@ class PythonInstaller:
 
     @classmethod
     def of(cls, evidence: Evidence) -> PythonInstaller:
-        torch, owner = evidence.package("torch"), evidence.python.owner
-        if owner and owner.kind in ("uv", "uv-project"):
-            return cls(evidence.python.path, True, owner.program or "uv")
-        is_uv = not evidence.python.has_pip or (torch is not None and torch.installer == "uv")
-        return cls(evidence.python.path, is_uv)
+        python = evidence.python
+        if python.owner and python.owner.uv:
+            return cls(python.path, True, python.owner.uv)
+        return cls(python.path, evidence.needs_uv)
 
     def _start(self, action: str) -> Words:
         if not self.is_uv:
@@ -64,7 +63,7 @@ class PythonInstaller:
 def conda_install(step: Install, evidence: Evidence) -> Words:
     python = evidence.python
     place = ["-p", python.prefix] if python.is_conda and python.prefix else []
-    program = python.owner.program if python.owner and python.owner.kind == "conda" else None
+    program = python.owner and python.owner.conda
     again = ["--force-reinstall"] if step.reinstall else []
     return [program or "conda", "install", *place, "-c", "conda-forge", *again, *step.packages]
 

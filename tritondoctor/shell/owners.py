@@ -42,18 +42,24 @@ def changes_the_project(step: Install | Remove, evidence: Evidence) -> bool:
     return not (step.reinstall and is_rebuild)
 
 
-def _project_commands(step: Install, owner: Owner) -> list[Words]:
+def _pixi(action: str, evidence: Evidence, owner: Owner) -> Words:
+    environment = re.split(r"[\\/]", evidence.python.prefix or "default")[-1]
+    choice = [] if action == "add" else ["-e", environment]
+    return ["pixi", action, "--manifest-path", owner.project or ".", *choice]
+
+
+def _project_commands(step: Install, evidence: Evidence, owner: Owner) -> list[Words]:
     index, packages = step.index_url, step.packages
     if owner.kind == "uv-project":
-        start = [owner.program or "uv", "add", "--project", owner.project or "."]
+        start = [owner.uv or "uv", "add", "--project", owner.project or "."]
         newer = [f"--upgrade-package={_name_of(one)}" for one in packages if step.upgrade]
         source = ["--index", index, "--index-strategy", "unsafe-best-match"] if index else []
         return [[*start, *newer, *packages, *source]]
     if owner.kind == "pixi":
-        start = ["pixi", "add", "--manifest-path", owner.project or "."]
-        if step.source == "conda":
-            return [[*start, *packages]]
-        return [[*start, "--pypi", *packages, *(["--index", index] if index else [])]]
+        kind = [] if step.source == "conda" else ["--pypi"]
+        add = [*_pixi("add", evidence, owner), *kind, *packages]
+        # In a project with several environments, adding only changes the lock file.
+        return [[*add, *(["--index", index] if index else [])], _pixi("install", evidence, owner)]
     if owner.kind == "poetry":
         start = ["poetry", *(["-C", owner.project] if owner.project else [])]
         if not index:
@@ -67,11 +73,11 @@ def _project_commands(step: Install, owner: Owner) -> list[Words]:
     return [*new_source, ["pdm", "add", *place, *packages]]
 
 
-def _reinstallation(step: Install, owner: Owner) -> list[Words]:
+def _reinstallation(step: Install, evidence: Evidence, owner: Owner) -> list[Words]:
     """With the project's own tool, from its lock file."""
     names, project = list(map(_name_of, step.packages)), owner.project or "."
     if owner.kind == "pixi":
-        return [["pixi", "reinstall", "--manifest-path", project, *names]]
+        return [[*_pixi("reinstall", evidence, owner), *names]]
     if owner.kind == "pdm":
         return [["pdm", "sync", "-p", project, "--reinstall"]]
     poetry = ["poetry", "-C", project]
@@ -86,7 +92,7 @@ def owners_commands(step: Install | Remove, evidence: Evidence) -> list[Words]:
     if step.source == "conda" and owner.kind != "pixi":
         return [conda_install(step, evidence)]
     if owner.kind in ("uv-project", *PROJECT_TOOLS) and changes_the_project(step, evidence):
-        return _project_commands(step, owner)
+        return _project_commands(step, evidence, owner)
     if owner.kind in PROJECT_TOOLS and not step.build_here:
-        return _reinstallation(step, owner)
+        return _reinstallation(step, evidence, owner)
     return [PythonInstaller.of(evidence).install(step)]

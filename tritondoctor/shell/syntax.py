@@ -31,6 +31,9 @@ class Shell:
     def move(self, path: str, to: str) -> str:
         return self.program(["mv", "-n", path, to])
 
+    def if_it_exists(self, path: str, command: str) -> str:
+        return f"if test -e {self.quote(path)}; then {command}; fi"
+
     def chain(self, commands: Iterable[str]) -> str:
         """Each runs only if the one before it worked."""
         return " && ".join(commands)
@@ -46,6 +49,9 @@ class Fish(Shell):
         if value is None:  # Erasing one that is not set counts as a failure.
             return f"set -g {self.quote(name)} && set -e {self.quote(name)}"
         return f"set -gx {self.quote(name)} {self.quote(value)}"
+
+    def if_it_exists(self, path: str, command: str) -> str:
+        return f"if test -e {self.quote(path)}; {command}; end"
 
 
 class _OnWindows(Shell):
@@ -73,6 +79,9 @@ class Cmd(_OnWindows):
     def move(self, path: str, to: str) -> str:
         return self.program(["move", path, to])
 
+    def if_it_exists(self, path: str, command: str) -> str:
+        return f"(if exist {self.quote(path)} {command})"
+
 
 class PowerShell(_OnWindows):
     def _literal(self, text: str) -> str:
@@ -93,6 +102,9 @@ class PowerShell(_OnWindows):
 
     def move(self, path: str, to: str) -> str:
         return self.program(["Move-Item", "-LiteralPath", path, "-Destination", to])
+
+    def if_it_exists(self, path: str, command: str) -> str:
+        return f"if (Test-Path -LiteralPath {self.quote(path)}) {{ {command} }}"
 
     def chain(self, commands: Iterable[str]) -> str:
         """Windows PowerShell 5.1 has no `&&`."""
