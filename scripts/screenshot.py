@@ -1,6 +1,6 @@
 """Draws a saved report as the terminal shows it, for the README.
 
-tritondoctor check -o report.json
+tritondoctor check --library fla-core -o report.json
 python scripts/screenshot.py report.json docs/diagnosis.svg
 """
 
@@ -18,13 +18,15 @@ import tritondoctor
 from tritondoctor.render.rows import MAX_WIDTH, plain, styled
 from tritondoctor.render.terminal import report_rows
 
+TITLE = "tritondoctor check --library fla-core"
+
 
 def main(report: str, picture: str) -> None:
     rows = report_rows(tritondoctor.load_report(report), MAX_WIDTH)
     width = max(map(len, plain(rows).splitlines()))  # Commands are never wrapped.
     console = Console(record=True, width=width, file=io.StringIO())
     console.print(styled(rows))
-    svg = console.export_svg(title="tritondoctor check", theme=MONOKAI, unique_id="doctor")
+    svg = console.export_svg(title=TITLE, theme=MONOKAI, unique_id="doctor")
     Path(picture).write_text(re.sub(r"\s*@font-face \{.*?\}", "", svg, flags=re.DOTALL))
 
 

@@ -70,7 +70,7 @@ LIBRARIES = {
         Library(
             "vllm",
             "vllm",
-            small_call=SmallCall("vllm._custom_ops", ">=0.5,<0.36", "never", False, SLOW_IMPORT),
+            small_call=SmallCall("vllm._custom_ops", ">=0.5,<0.36", "on a GPU", False, SLOW_IMPORT),
             oldest_gpu=70,
             binaries=("vllm/_C*.so", "vllm/_moe_C*.so"),
             built_for_one_torch=True,
@@ -82,7 +82,7 @@ LIBRARIES = {
         Library(
             "sglang",
             "sglang",
-            small_call=SmallCall("sglang", ">=0.4,<1.1", "never", False, SLOW_IMPORT),
+            small_call=SmallCall("sglang", ">=0.4,<1.1", "on a GPU", False, SLOW_IMPORT),
             needs_cuda_torch=True,
         ),
         Library(
@@ -97,7 +97,7 @@ LIBRARIES = {
         Library(
             "flash-attn",
             "flash_attn",
-            small_call=SmallCall("flash_attn", ">=2,<2.9", "never", has_triton_kernels=False),
+            small_call=SmallCall("flash_attn", ">=2,<2.9", "on a GPU", has_triton_kernels=False),
             oldest_gpu=80,
             binaries=("flash_attn_2_cuda*.so",),
             built_for_one_torch=True,
@@ -125,7 +125,7 @@ LIBRARIES = {
             small_call=SmallCall(
                 "flashinfer",
                 ">=0.2,<0.8",
-                "never",
+                "on a GPU",
                 False,
                 "its first call may run nvcc for minutes",
             ),
@@ -146,7 +146,7 @@ LIBRARIES = {
         Library(
             "mamba-ssm",
             "mamba_ssm",
-            small_call=SmallCall("mamba_ssm", ">=2,<2.4", "never"),
+            small_call=SmallCall("mamba_ssm", ">=2,<2.4", "on a GPU"),
             oldest_gpu=70,
             binaries=("selective_scan_cuda*.so",),
             built_for_one_torch=True,
@@ -157,7 +157,9 @@ LIBRARIES = {
         Library(
             "causal-conv1d",
             "causal_conv1d",
-            small_call=SmallCall("causal_conv1d", ">=1.1,<1.8", "never", has_triton_kernels=False),
+            small_call=SmallCall(
+                "causal_conv1d", ">=1.1,<1.8", "on a GPU", has_triton_kernels=False
+            ),
             binaries=("causal_conv1d_cuda*.so",),
             built_for_one_torch=True,
             needs_cuda_torch=True,
@@ -200,7 +202,7 @@ LIBRARIES = {
             small_call=SmallCall(
                 "unsloth",
                 ">=2024.8,<2027",
-                "never",
+                "on a GPU",
                 only_when_named="its import takes long, and as root it can run ldconfig",
             ),
             oldest_gpu=70,
@@ -218,7 +220,7 @@ LIBRARIES = {
             "triton-kernels",
             "triton_kernels",
             # Every commit calls itself 1.0.0, so no release is known.
-            small_call=SmallCall("triton_kernels", "<0", "never"),
+            small_call=SmallCall("triton_kernels", "<0", "on a GPU"),
             source="git+https://github.com/triton-lang/triton@v{triton}"
             "#subdirectory=python/triton_kernels",
         ),
