@@ -12,7 +12,7 @@ import argparse
 import importlib.util
 import sys
 
-from speed import DOCTOR, medians_of
+from speed import DOCTOR, cached_bytecode, medians_of
 
 START = "import torch; x = lambda *shape: torch.randn(shape, device='cuda').half(); "
 CALLS = {
@@ -41,4 +41,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with cached_bytecode():
+        main()

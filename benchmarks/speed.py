@@ -20,6 +20,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Optional
 
@@ -50,6 +51,15 @@ def write_packages(folder: Path, count: int) -> None:
         (folder / name / "__init__.py").touch()
 
 
+@contextlib.contextmanager
+def cached_bytecode() -> Iterator[None]:
+    """Many images ship no bytecode and forbid writing it, which would time Python's compiler."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = folder
+        yield
+
+
 def in_front(folder: str) -> dict[str, str]:
     return {"PYTHONPATH": os.pathsep.join(filter(None, (folder, os.environ.get("PYTHONPATH"))))}
 
@@ -71,8 +81,12 @@ def timed(command: list[str], variables: dict[str, str], status: int | None) -> 
 
 
 def medians_of(cases: dict[str, Case], count: int) -> dict[str, float]:
-    rounds = [{name: timed(*case) for name, case in cases.items()} for _ in range(count + 1)]
-    return {name: statistics.median(one[name] for one in rounds[1:]) for name in cases}
+    times: dict[str, list[float]] = {name: [] for name in cases}
+    for number in range(count + 1):
+        for name, case in cases.items():
+            times[name].append(timed(*case))
+            print(f"round {number}, {name}: {times[name][-1]:.2f} s", file=sys.stderr)
+    return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
 
 
 def on_a_terminal() -> tuple[float, float]:
@@ -124,4 +138,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with cached_bytecode():
+        main()

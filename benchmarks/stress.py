@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Callable
 
 import pynvml
+from speed import cached_bytecode
 
 CHECK = [sys.executable, "-m", "tritondoctor", "check", "--json"]
 
@@ -95,4 +96,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with cached_bytecode():
+        main()
