@@ -165,9 +165,11 @@ def _has_variant_for(build: Build, name: str, known: table.Release) -> bool:
     needs = torch_requirement(name, known) or ""
     if needs.startswith("=="):
         return LIBRARIES[name].released_with_torch
+    if not table.needs_same_cuda_minor(name, known.version):
+        return False
     first = next(one for one in table.releases("torch") if table.admits(needs, one.version))
-    published = [row.cuda for row in table.for_torch(table.curated().variants, first.version)]
-    return table.needs_same_cuda_minor(name, known.version) and build.cuda in published
+    published = table.for_torch(table.curated().variants, first.version)
+    return any(row.cuda == build.cuda for row in published)
 
 
 def _options(

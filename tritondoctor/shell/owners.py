@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ntpath
 import re
 
 from ..model.evidence import Evidence
@@ -43,7 +44,7 @@ def changes_the_project(step: Install | Remove, evidence: Evidence) -> bool:
 
 
 def _pixi(action: str, evidence: Evidence, owner: Owner) -> Words:
-    environment = re.split(r"[\\/]", evidence.python.prefix or "default")[-1]
+    environment = ntpath.basename(evidence.python.prefix or "default")  # It takes either slash.
     choice = [] if action == "add" else ["-e", environment]
     return ["pixi", action, "--manifest-path", owner.project or ".", *choice]
 
