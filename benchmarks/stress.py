@@ -84,6 +84,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=50)
     runs = parser.parse_args().runs
+    outcome(0)  # warms the bytecode
     start = time.monotonic()
     print("one at a time:", Counter(map(outcome, range(runs))), flush=True)
     typical = (time.monotonic() - start) / runs
