@@ -156,6 +156,19 @@ def test_insisting_on_a_known_bad_torch_gets_a_warning(env):
     assert "autograd" in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("library", "faulty", "sound", "words"),
+    [
+        ({"bitsandbytes": "0.45.0"}, "2.6", "2.5", "imports triton.ops"),
+        ({"fla_core": "0.4.1"}, "2.11", "2.13", "wrong gradients"),
+    ],
+)
+def test_a_known_fault_of_a_library_that_stays_gets_a_warning(library, faulty, sound, words):
+    evidence = machine(archs=(90,), **library)
+    assert words in " ".join(pin(evidence, torch=faulty).warnings)
+    assert words not in " ".join(pin(evidence, torch=sound).warnings)
+
+
 def test_with_no_gpu_and_no_flags_it_says_what_it_assumed(env):
     result = env.with_driver(nvml_error=9).text("pin")
     assert "# Assumed: no GPU was found" in result.stdout

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from .support import releases
-from .support.environment import doctor
+from .support.environment import doctor, record_distribution
 from .support.owners import UV
 
 PLATFORM = ("--python-version", "3.11", "--platform", "linux_x86_64")
@@ -54,6 +54,21 @@ def test_no_answer_gives_the_reasons_and_the_nearest_set(pin):
     assert "vllm 0.35.0 is built for CUDA 13" in result.stderr
     assert "allow any vllm: then this works: torch==2.10.0" in result.stderr
     assert "upgrade the driver to 580" in result.stderr
+
+
+def test_a_release_with_a_known_fault_is_left_or_warned_of(env, pin):
+    def fla(wish, gpu):
+        report = pin(wish, gpu=gpu, more=("--json", "--torch", "2.11")).report
+        told = [key for key in ("reasons", "warnings") if "wrong gradients" in str(report[key])]
+        return report["requirements"][-1], told
+
+    record_distribution(env.site, "fla-core", "0.4.1", ["torch"])
+    assert fla("fla-core", "A100") == ("fla-core==0.4.1", [])
+    assert fla("fla-core", "H100") == ("fla-core==0.6.2", ["reasons"])
+    assert fla("fla-core==0.4.1", "H100") == ("fla-core==0.4.1", ["warnings"])
+    mine = env.write("work/requirements.txt", "torch==2.11.0\nfla-core==0.4.1\n")
+    checked = pin(gpu="H100", more=("--check", "-r", mine))
+    assert "wrong gradients" in " ".join((checked.stdout + checked.stderr).split())
 
 
 def test_only_libraries_need_the_network(pin, index):

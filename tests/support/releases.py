@@ -28,6 +28,8 @@ def stock(index):
         index.add(name, version)
     index.add("mslk", "0.0.0")
     index.add("setuptools", "80.0")
+    for version in ("0.4.1", "0.6.2"):
+        index.add("fla-core", version, ["torch"])
     index.add("picky", "1.0", ["torch<2.7"])
     index.add("rival", "0.1", published="2024-01-01")
     index.add("rival", "1.0", ["torch==2.13.0"])

@@ -37,7 +37,7 @@ class Conflict:
 def conflicts(evidence: Evidence) -> list[Conflict]:
     rules = [_triton_pairing, _extensions, _mslk, _numpy]
     if evidence.accelerator == "cuda":
-        rules = [_torch_driver, _torch_archs, _assemblers, _known_bad, *rules, _gpu_code]
+        rules = [_torch_driver, _torch_archs, _assemblers, known_bad, *rules, _gpu_code]
     return [conflict for rule in (*rules, _declared) for conflict in rule(evidence)]
 
 
@@ -131,7 +131,7 @@ def _assemblers(evidence: Evidence) -> Iterator[Conflict]:
             yield Conflict("driver-too-old", text, ["launch"], tolerable=True, package="triton")
 
 
-def _known_bad(evidence: Evidence) -> Iterator[Conflict]:
+def known_bad(evidence: Evidence) -> Iterator[Conflict]:
     versions = {"python": evidence.python.version}
     for row in table.curated().known_bad:
         have = {name: versions.get(name) or evidence.version(name) for name in row.packages}

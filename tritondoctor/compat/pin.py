@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from packaging.requirements import Requirement
@@ -11,8 +12,8 @@ from ..model.libraries import LIBRARIES, PINNED
 from ..model.software import Package
 from ..model.steps import Install, Remove
 from . import table
-from .candidates import UNTAGGED_PLATFORM, Candidate
-from .conflicts import conflicts
+from .candidates import UNTAGGED_PLATFORM, Candidate, as_installed
+from .conflicts import Conflict, conflicts, known_bad
 from .declared import key_of
 from .solver import Problem, solve
 from .stack import TORCH_INDEX, architectures
@@ -73,11 +74,24 @@ def _is_met(requirement: Requirement, installed: Evidence) -> bool:
     return table.admits(str(requirement.specifier), installed.version(requirement.name))
 
 
+def library_faults(
+    solution: Candidate, problem: Problem, resolved: Mapping[str, str]
+) -> list[Conflict]:
+    """What the table knows against the other packages beside this set: installed, or `resolved`."""
+    staying = {package.name: package.version for package in reversed(problem.installed.packages)}
+    others = {
+        n: v for n, v in {**staying, **resolved}.items() if key_of(n) not in solution.versions
+    }
+    packages = [*solution.packages, *(Package(name, version) for name, version in others.items())]
+    together = as_installed(solution.build, packages, problem.machine)
+    return [fault for fault in known_bad(together) if fault.package in others]
+
+
 def make_pin(problem: Problem) -> Pin:
-    return pin_of(solve(problem), problem)
+    return pin_of(solve(problem), problem, {})
 
 
-def pin_of(solution: Candidate, problem: Problem) -> Pin:
+def pin_of(solution: Candidate, problem: Problem, resolved: Mapping[str, str]) -> Pin:
     installed, machine = problem.installed, problem.machine
     requirements = [requirement_for(package) for package in solution.packages]
     changes, remove, unmet = [], [], []
@@ -106,7 +120,7 @@ def pin_of(solution: Candidate, problem: Problem) -> Pin:
             if extra == "numpy<2" and release(installed.version("numpy")) >= (2,):
                 changes.append(f"numpy {installed.version('numpy')} -> below 2")
 
-    warnings = [risk.text for risk in solution.risks]
+    warnings = [r.text for r in (*solution.risks, *library_faults(solution, problem, resolved))]
     if not solution.build.archs:
         warnings.append(f"which GPUs torch {solution.build.version} has code for is not known")
     if not _is_same(solution.packages[0], solution, installed):

@@ -11,7 +11,7 @@ from dataclasses import replace
 from packaging.requirements import Requirement
 
 from ..compat.declared import key_of
-from ..compat.pin import Pin, pin_of
+from ..compat.pin import Pin, library_faults, pin_of
 from ..compat.solver import NoPin, relaxations, solve
 from .index import Index
 from .request import Wanted, line_of
@@ -66,15 +66,30 @@ def with_nearest_sets(failure: NoPin, wanted: Wanted, index: Index) -> NoPin:
     )
 
 
+def _sound_solution(wanted: Wanted, index: Index) -> Solution:
+    """An installed release is kept, unless the table knows a fault of it beside this torch."""
+    solution = find_solution(wanted, index)
+    faults = library_faults(solution.candidate, wanted.problem, solution.versions)
+    faulty = {fault.package for fault in faults}
+    sound = {name: version for name, version in wanted.preferred.items() if name not in faulty}
+    if sound == wanted.preferred:
+        return solution
+    moved = find_solution(replace(wanted, preferred=sound), index)
+    remaining = library_faults(moved.candidate, wanted.problem, moved.versions)
+    cured = [fault.text for fault in faults if fault not in remaining]
+    return replace(moved, reasons=(*cured, *moved.reasons))
+
+
 def pin_with_libraries(wanted: Wanted, index: Index, installed: dict[str, str]) -> Pin:
     """`installed` gives the versions of the wanted libraries that are there now."""
     try:
-        solution = find_solution(wanted, index)
+        solution = _sound_solution(wanted, index)
     except NoPin as failure:
         raise with_nearest_sets(failure, wanted, index) from None
     brought = tuple(package.name for package in solution.candidate.packages)
     problem = replace(wanted.problem, wishes=replace(wanted.problem.wishes, companions=brought))
-    pin, lines = pin_of(solution.candidate, problem), _library_lines(wanted, solution)
+    pin = pin_of(solution.candidate, problem, solution.versions)
+    lines = _library_lines(wanted, solution)
     if not solution.versions:
         return replace(pin, requirements=(*pin.requirements, *lines.values()))
     new = {n: solution.versions[n] for n in lines if solution.versions[n] != installed.get(n)}

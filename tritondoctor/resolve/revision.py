@@ -136,7 +136,7 @@ def revise(
     if wishes.torch or wishes.latest or not outcome.failure:
         preferred = exact_versions(entries)
     solution, objections = nearest_solution(problem, entries, preferred, index)
-    pin = pin_of(solution.candidate, problem)
+    pin = pin_of(solution.candidate, problem, solution.versions)
     why = _fault_of(outcome, problem, objections) or [*solution.reasons, *pin.reasons][:1]
     if wishes.torch or wishes.latest:
         why = list(pin.reasons[:1])
