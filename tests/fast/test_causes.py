@@ -101,6 +101,14 @@ def test_an_illegal_access_counts_also_when_a_crashed_probe_only_printed_it():
     assert not ProbeResult("libraries", 0, "crashed", output="Aborted").made_bad_access
 
 
+def test_builds_that_agreed_once_do_not_clear_a_known_miscompilation():
+    suspected = machine("2.11.0+cu130", "3.6.0", archs=(90,), fla_core="0.4.1")
+    agreed = CheckedKernel("prepare_wy_repr_bwd_kernel", "agreed", library="fla_core 0.4.1")
+    (finding,) = diagnose(replace(suspected, cross_check=(agreed,)))
+    assert (finding.id, finding.severity) == ("kernel-miscompiled", "warning")
+    assert finding.fixes[0].steps[0].command == ("tritondoctor", "pin", "--with", "fla-core")
+
+
 def test_every_cause_has_a_message_or_a_case():
     assert {cause.id for cause in CAUSES.values() if not cause.signs} <= set(CASES)
 

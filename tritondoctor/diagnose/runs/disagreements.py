@@ -28,6 +28,10 @@ def _name(kernel: CheckedKernel) -> str:
     return name_kernel(kernel.kernel, kernel.library, kernel.from_inductor)
 
 
+def _owners(kernels: Sequence[CheckedKernel]) -> set[str]:
+    return {(kernel.library or "").split(" ")[0].replace("_", "-") for kernel in kernels}
+
+
 def _lines(kernel: CheckedKernel, against: str) -> list[str]:
     errors = sorted(kernel.errors.items(), key=lambda item: -item[1])
     sizes = " and ".join(f"{name} by {error:.0%}" for name, error in errors[:4])
@@ -84,8 +88,7 @@ def miscompiled(evidence: Evidence) -> Iterator[Detection]:
         names = list(dict.fromkeys(map(_name, outvoted)))
         subject = f"{names[0]} computes" if len(names) == 1 else f"{len(names)} kernels compute"
         summary = f"{subject} wrong values on this GPU"
-        owners = {(kernel.library or "").split(" ")[0].replace("_", "-") for kernel in outvoted}
-        wrong = [r for r in wrong_results(evidence) if r.subject in owners]
+        wrong = [r for r in wrong_results(evidence) if r.subject in _owners(outvoted)]
         lines += [f"against plain torch, {result.message}" for result in wrong]
         yield Detection("error", lines, wrong, summary=summary, fixes=_cures(outvoted))
     for kernel in kernels:
@@ -103,7 +106,15 @@ def miscompiled(evidence: Evidence) -> Iterator[Detection]:
 def settle_a_prediction(evidence: Evidence) -> Iterator[Fix]:
     """For a library that the table suspects."""
     for conflict in conflicts(evidence):
-        if conflict.cause == MISCOMPILED and conflict.package:
+        if conflict.cause != MISCOMPILED or not conflict.package:
+            continue
+        if conflict.package in _owners(evidence.cross_check or ()):
+            yield by_hand(
+                "it did not show this time, but another run's autotuner can choose another config; "
+                "move to a release without the fault",
+                *("tritondoctor", "pin", "--with", conflict.package),
+            )
+        else:
             command = ("tritondoctor", "check", "--library", conflict.package)
             yield by_hand("see whether it happens here, and what cures it", *command)
 
