@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from .support.downloads import release
+from .support.downloads import faulty_fla
 from .support.environment import ROOT, in_front
 from .support.programs import EXAMPLES
 from .test_run_on_a_gpu import worst_error
@@ -59,7 +59,7 @@ def test_a_damaged_cache_is_moved_aside(own):
 
 
 def test_flas_wrong_gradients_are_cured_for_good(own):
-    own.write(own.site / "fla.pth", str(release("fla-core", "0.4.1")))
+    own.write(own.site / "fla.pth", str(faulty_fla(own.folder)))
     cure(own, "kernel-miscompiled", "--library", "fla-core")
     assert worst_error(program(own, "wrong_gradients.py").stdout) < 0.01
     again = own.run("fix", "--yes").report

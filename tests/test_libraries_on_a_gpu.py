@@ -2,7 +2,7 @@
 
 import pytest
 
-from .support.downloads import release
+from .support.downloads import faulty_fla, release
 from .support.environment import in_front
 from .test_libraries import outcomes
 
@@ -52,7 +52,7 @@ def test_a_release_that_is_too_old_is_named(real, name, version, cause):
 
 
 def test_flas_wrong_gradients_are_suspected_and_then_found(real):
-    beside(real, {"fla-core": "0.4.1"})
+    real.variables.update(in_front(real, "PYTHONPATH", faulty_fla(real.folder)))
     assert real.run("check").ids("error", "warning") == ["kernel-miscompiled"]
     result = real.run("check", "--library", "fla-core")
     finding = result.finding("kernel-miscompiled")

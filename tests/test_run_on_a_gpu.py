@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from .support.downloads import release
+from .support.downloads import faulty_fla, release
 from .support.environment import ROOT, in_front
 from .support.programs import EXAMPLES, assert_diagnosis, watch
 
@@ -37,7 +37,8 @@ def worst_error(output):
 def test_flas_wrong_gradients_are_found_and_cured(real):
     program = EXAMPLES / "wrong_gradients.py"
     real.variables["TRITON_CACHE_AUTOTUNING"] = "1"
-    result, report = cross_check(real, program, "fla-core", "0.4.1")
+    real.variables.update(in_front(real, "PYTHONPATH", faulty_fla(real.folder)))
+    result, report = cross_check(real, program)
     assert worst_error(result.stdout) > 0.3
     words = (
         "prepare_wy_repr_bwd_kernel (fla-core 0.4.1)",

@@ -2,6 +2,8 @@
 
 import fcntl
 import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -46,6 +48,15 @@ def release(name, version):
             _install(draft, "--no-deps", wheels, f"{name}=={version}")
             draft.rename(folder)
     return folder
+
+
+def faulty_fla(folder):
+    """A copy of fla-core 0.4.1 with only its 4-warp configs. Those of one kernel are miscompiled on
+    Hopper, and the autotuner's timings are too noisy to choose them every time."""
+    copy = shutil.copytree(release("fla-core", "0.4.1"), folder / "fla-core")
+    for file in copy.glob("fla/ops/**/*.py"):
+        file.write_bytes(re.sub(rb"(?m)^( +for num_warps in ).*$", rb"\1[4]", file.read_bytes()))
+    return copy
 
 
 def tritons(*in_ci):
