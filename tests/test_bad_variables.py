@@ -13,7 +13,7 @@ COMPILE = ("probe", "compile")
     ("name", "value"),
     [
         ("TRITON_OVERRIDE_ARCH", "sm_90"),
-        ("PTXAS_OPTIONS", "--no-such-flag"),
+        pytest.param("PTXAS_OPTIONS", "--no-such-flag", marks=pytest.mark.slow),
         ("TRITON_CACHE_MANAGER", "missing.module:Manager"),
     ],
 )

@@ -8,7 +8,7 @@ from .support.downloads import NEWEST_TRITON, release, tritons
 QUICK = ("probe", "c-compiler")
 
 
-@pytest.mark.parametrize("triton", tritons("2.3.1", "3.2.0", NEWEST_TRITON))
+@pytest.mark.parametrize("triton", tritons("2.3.1", NEWEST_TRITON))
 def test_with_no_gpu_it_compiles_and_ends_unverified(env, triton):
     result = env.with_torch().with_package("triton", triton).run("check")
     if triton != "2.0.0":

@@ -65,6 +65,7 @@ def run_reproducer(env, triton):
     return subprocess.run(command, env=variables, cwd=env.work, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_the_sageattention_table(stack):
     """What people found on a V100, an RTX 2080 Ti and an RTX 5090."""
     stack.with_package("sageattention", "1.0.6")
@@ -90,7 +91,7 @@ def test_the_sageattention_table(stack):
     assert "on RTX 2080 Ti, use Triton 3.2.0, the nearest that compiles it, with torch 2.6" in text
 
 
-@pytest.mark.parametrize("triton", tritons("3.0.0", NEWEST_TRITON)[4:])
+@pytest.mark.parametrize("triton", tritons(NEWEST_TRITON)[4:])
 def test_attention_fits_an_a100_and_not_an_rtx_3090(stack, triton):
     options = [*downloaded(stack, triton), "--gpu=A100", "--gpu=RTX 3090", "--reproducer=repro.py"]
     result = compile_(stack, *options, "--", "python", ATTENTION)

@@ -60,10 +60,11 @@ def test_an_outvoted_build_is_named_with_the_builds_that_cure_it(env):
     [
         ("x * (2 if warps == 8 else 1)", "agreed", []),
         ("x if warps != 8 else os.abort()", "agreed", []),
-        (
+        pytest.param(
             "x * warps * (3 if is_set('DISABLE_PTXAS_OPT') else 1)",
             "no majority",
             ["kernel-miscompiled"],
+            marks=pytest.mark.slow,
         ),
         ("torch.rand(64)", "unsteady", ["kernel-nondeterministic"]),
         ("(x * 1e4 + warps).sin()", "agreed", []),

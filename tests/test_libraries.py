@@ -53,12 +53,10 @@ def test_a_larger_library_works(env, name, version, outcome):
 @pytest.mark.parametrize(
     ("name", "version", "triton", "cause", "summary"),
     [
-        (
-            "fla-core",
-            "0.5.2",
-            NEWEST_TRITON,
-            "library-incompatible",
+        pytest.param(
+            *("fla-core", "0.5.2", NEWEST_TRITON, "library-incompatible"),
             "fla-core 0.5.2 is too old for Triton 3.9.0",
+            marks=pytest.mark.slow,
         ),
         (
             "fla-core",

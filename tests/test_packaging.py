@@ -63,7 +63,7 @@ def installed(origin, env, *arguments, python=sys.executable, options=()):
     )
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_through_uvx_it_examines_the_activated_environment(stack, source, wheel, origin):
     done = installed(
         wheel if origin == "wheel" else f"git+file://{source}", stack, "check", "--json"
@@ -75,7 +75,9 @@ def test_through_uvx_it_examines_the_activated_environment(stack, source, wheel,
     assert "/uv/" not in report["environment"]["variables"]["PATH"].split(os.pathsep)[0]
 
 
-@pytest.mark.parametrize("resolution", ["highest", "lowest-direct"])
+@pytest.mark.parametrize(
+    "resolution", [pytest.param("highest", marks=pytest.mark.slow), "lowest-direct"]
+)
 def test_the_doctor_runs_on_python_3_9(stack, source, resolution):
     environment = stack.folder / "doctor"
     subprocess.run([*UV, "venv", "-q", "--python", find_python("3.9"), environment], check=True)

@@ -34,6 +34,14 @@ def _install(folder, *arguments):
     assert done.returncode == 0, done.stderr
 
 
+def _drop_debug_info(folder):
+    """It is half of libtriton.so, which each process that compiles reads whole for its hash."""
+    name = "triton/_C/libtriton.so"
+    subprocess.run(["strip", "--strip-debug", folder / name], check=True)
+    record, size = next(folder.glob("triton-*.dist-info/RECORD")), (folder / name).stat().st_size
+    record.write_text(re.sub(rf"(?m)^{name},.*", f"{name},,{size}", record.read_text()))
+
+
 def release(name, version):
     """The folder that holds this release, without torch or Triton beside it."""
     folder = CACHE / f"{name}-{version}"
@@ -46,6 +54,8 @@ def release(name, version):
                 _install(draft, *FROM_SOURCE[name])
             wheels = "--prefer-binary" if name in FROM_SOURCE else "--only-binary=:all:"
             _install(draft, "--no-deps", wheels, f"{name}=={version}")
+            if name == "triton":
+                _drop_debug_info(draft)
             draft.rename(folder)
     return folder
 
