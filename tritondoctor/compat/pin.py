@@ -78,13 +78,10 @@ def library_faults(
     solution: Candidate, problem: Problem, resolved: Mapping[str, str]
 ) -> list[Conflict]:
     """What the table knows against the other packages beside this set: installed, or `resolved`."""
-    staying = {package.name: package.version for package in reversed(problem.installed.packages)}
-    others = {
-        n: v for n, v in {**staying, **resolved}.items() if key_of(n) not in solution.versions
-    }
-    packages = [*solution.packages, *(Package(name, version) for name, version in others.items())]
-    together = as_installed(solution.build, packages, problem.machine)
-    return [fault for fault in known_bad(together) if fault.package in others]
+    new = (Package(name, version) for name, version in resolved.items())
+    packages = [*solution.packages, *new, *problem.installed.packages]  # The first copy counts.
+    faults = known_bad(as_installed(solution.build, packages, problem.machine))
+    return [fault for fault in faults if key_of(fault.package or "") not in solution.versions]
 
 
 def make_pin(problem: Problem) -> Pin:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ...compat.conflicts import conflicts
+from ...compat.declared import key_of
 from ...model.cross_check import Build, CheckedKernel, Opinion
 from ...model.evidence import Evidence
 from ...model.report import Fix
@@ -29,7 +30,7 @@ def _name(kernel: CheckedKernel) -> str:
 
 
 def _owners(kernels: Sequence[CheckedKernel]) -> set[str]:
-    return {(kernel.library or "").split(" ")[0].replace("_", "-") for kernel in kernels}
+    return {key_of((kernel.library or "").split(" ")[0]) for kernel in kernels}
 
 
 def _lines(kernel: CheckedKernel, against: str) -> list[str]:
@@ -88,7 +89,8 @@ def miscompiled(evidence: Evidence) -> Iterator[Detection]:
         names = list(dict.fromkeys(map(_name, outvoted)))
         subject = f"{names[0]} computes" if len(names) == 1 else f"{len(names)} kernels compute"
         summary = f"{subject} wrong values on this GPU"
-        wrong = [r for r in wrong_results(evidence) if r.subject in _owners(outvoted)]
+        owners = _owners(outvoted)
+        wrong = [r for r in wrong_results(evidence) if r.subject in owners]
         lines += [f"against plain torch, {result.message}" for result in wrong]
         yield Detection("error", lines, wrong, summary=summary, fixes=_cures(outvoted))
     for kernel in kernels:
