@@ -71,6 +71,20 @@ def test_a_release_with_a_known_fault_is_left_or_warned_of(env, pin):
     assert "wrong gradients" in " ".join((checked.stdout + checked.stderr).split())
 
 
+@pytest.mark.parametrize(
+    "installed",
+    [{"flash-linear-attention": "0.3.0"}, {"flash-linear-attention": "0.4.1", "fla-core": "0.4.1"}],
+)
+def test_a_known_fault_is_left_under_the_librarys_other_name(env, pin, installed):
+    for name, version in installed.items():
+        record_distribution(env.site, name, version, ["torch"])
+    for wishes in {("flash-linear-attention",), tuple(installed)}:
+        report = pin(*wishes, gpu="H100", more=("--json", "--torch", "2.11")).report
+        assert {f"{name}==0.6.2" for name in wishes} <= set(report["requirements"])
+        assert "wrong gradients" in str(report["reasons"])
+        assert "wrong gradients" not in str(report["warnings"])
+
+
 def test_only_libraries_need_the_network(pin, index):
     index.stop()
     assert pin("xformers", "torchvision<0.22").report["requirements"][0] == "torch==2.6.0"

@@ -101,12 +101,40 @@ def test_an_illegal_access_counts_also_when_a_crashed_probe_only_printed_it():
     assert not ProbeResult("libraries", 0, "crashed", output="Aborted").made_bad_access
 
 
-def test_builds_that_agreed_once_do_not_clear_a_known_miscompilation():
-    suspected = machine("2.11.0+cu130", "3.6.0", archs=(90,), fla_core="0.4.1")
-    agreed = CheckedKernel("prepare_wy_repr_bwd_kernel", "agreed", library="fla_core 0.4.1")
-    (finding,) = diagnose(replace(suspected, cross_check=(agreed,)))
+# Installed distributions, as their metadata spells them. The first holds the kernels.
+FLA_INSTALLS = [
+    ("fla-core",),
+    ("fla_core",),
+    ("flash-linear-attention",),
+    ("fla-core", "flash-linear-attention"),
+]
+
+
+def fla_checked(names, status):
+    suspected = machine("2.11.0+cu130", "3.6.0", archs=(90,), **dict.fromkeys(names, "0.4.1"))
+    kernel = CheckedKernel("prepare_wy_repr_bwd_kernel", status, library=f"{names[0]} 0.4.1")
+    return replace(suspected, cross_check=(kernel,))
+
+
+@pytest.mark.parametrize("names", FLA_INSTALLS, ids="+".join)
+def test_builds_that_agreed_once_do_not_clear_a_known_miscompilation(names):
+    (finding,) = diagnose(fla_checked(names, "agreed"))
     assert (finding.id, finding.severity) == ("kernel-miscompiled", "warning")
-    assert finding.fixes[0].steps[0].command == ("tritondoctor", "pin", "--with", "fla-core")
+    wishes = " ".join(f"--with {name.replace('_', '-')}" for name in names)
+    assert " ".join(finding.fixes[0].steps[0].command) == f"tritondoctor pin {wishes}"
+
+
+@pytest.mark.parametrize("names", FLA_INSTALLS, ids="+".join)
+def test_an_outvoted_kernel_explains_the_wrong_values_of_its_own_library_only(names):
+    def findings(subject):
+        failure = Failure("wrong result", "WrongResult", "the gradient is off")
+        wrong = ran("libraries", "failed", subject=subject, error="off", failure=failure).probes
+        return diagnose(replace(fla_checked(names, "outvoted"), probes=wrong))
+
+    (finding,) = findings("fla-core")
+    assert (finding.id, finding.severity) == ("kernel-miscompiled", "error")
+    assert "against plain torch, the gradient is off" in finding.evidence
+    assert {one.id for one in findings("liger-kernel")} == {"kernel-miscompiled", "wrong-result"}
 
 
 def test_every_cause_has_a_message_or_a_case():

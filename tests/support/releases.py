@@ -30,6 +30,8 @@ def stock(index):
     index.add("setuptools", "80.0")
     for version in ("0.4.1", "0.6.2"):
         index.add("fla-core", version, ["torch"])
+        index.add("flash-linear-attention", version, [f"fla-core=={version}"])
+    index.add("flash-linear-attention", "0.3.0", ["torch"])  # It held the kernels itself.
     index.add("picky", "1.0", ["torch<2.7"])
     index.add("rival", "0.1", published="2024-01-01")
     index.add("rival", "1.0", ["torch==2.13.0"])

@@ -246,6 +246,12 @@ BY_DISTRIBUTION = {name: library for library in LIBRARIES.values() for name in l
 WITH_SMALL_CALL = tuple(library.name for library in LIBRARIES.values() if library.small_call)
 
 
+def library_name(distribution: str) -> str:
+    """The registry's name for it: `fla-core` for `flash-linear-attention`."""
+    known = BY_DISTRIBUTION.get(distribution)
+    return known.name if known else distribution
+
+
 def require_library(text: str) -> Library:
     """By the name of its distribution or of its module."""
     for library in map(LIBRARIES.__getitem__, WITH_SMALL_CALL):

@@ -13,6 +13,7 @@ from packaging.requirements import Requirement
 from ..compat.declared import key_of
 from ..compat.pin import Pin, library_faults, pin_of
 from ..compat.solver import NoPin, relaxations, solve
+from ..model.libraries import library_name
 from .index import Index
 from .request import Wanted, line_of
 from .search import Solution, find_solution
@@ -71,7 +72,7 @@ def _sound_solution(wanted: Wanted, index: Index) -> Solution:
     solution = find_solution(wanted, index)
     faults = library_faults(solution.candidate, wanted.problem, solution.versions)
     faulty = {fault.package for fault in faults}
-    sound = {name: version for name, version in wanted.preferred.items() if name not in faulty}
+    sound = {n: version for n, version in wanted.preferred.items() if library_name(n) not in faulty}
     if sound == wanted.preferred:
         return solution
     moved = find_solution(replace(wanted, preferred=sound), index)

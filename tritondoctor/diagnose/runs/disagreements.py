@@ -10,6 +10,7 @@ from ...compat.conflicts import conflicts
 from ...compat.declared import key_of
 from ...model.cross_check import Build, CheckedKernel, Opinion
 from ...model.evidence import Evidence
+from ...model.libraries import library_name
 from ...model.report import Fix
 from ..cause import Detection
 from ..clues import name_kernel, wrong_results
@@ -30,7 +31,7 @@ def _name(kernel: CheckedKernel) -> str:
 
 
 def _owners(kernels: Sequence[CheckedKernel]) -> set[str]:
-    return {key_of((kernel.library or "").split(" ")[0]) for kernel in kernels}
+    return {library_name(key_of((kernel.library or "").split(" ")[0])) for kernel in kernels}
 
 
 def _lines(kernel: CheckedKernel, against: str) -> list[str]:
@@ -111,10 +112,13 @@ def settle_a_prediction(evidence: Evidence) -> Iterator[Fix]:
         if conflict.cause != MISCOMPILED or not conflict.package:
             continue
         if conflict.package in _owners(evidence.cross_check or ()):
+            # Its distributions can pin each other, so they move together.
+            parts = {p.name for p in evidence.packages if library_name(p.name) == conflict.package}
+            wishes = [word for name in sorted(parts) for word in ("--with", name)]
             yield by_hand(
                 "it did not show this time, but another run's autotuner can choose another config; "
                 "move to a release without the fault",
-                *("tritondoctor", "pin", "--with", conflict.package),
+                *("tritondoctor", "pin", *wishes),
             )
         else:
             command = ("tritondoctor", "check", "--library", conflict.package)
