@@ -37,6 +37,10 @@ VARIABLES = {
     "KMP_AFFINITY": "disabled",
 }
 OFFLINE = ("unshare", "-n" if os.geteuid() == 0 else "-rn")
+# Debian's Wine has no preloader, so a heap placed at random can cover an address that it needs.
+# About one process in 5,000 then fails to start, with WinError 1359.
+FIXED_ADDRESSES = ("setarch", "--addr-no-randomize")
+LAUNCHER = (*OFFLINE, *FIXED_ADDRESSES)
 # Wine 8 lacks this library, which every program written in Rust loads.
 RANDOM_BYTES = """
 char SystemFunction036(void *, unsigned);
@@ -60,7 +64,7 @@ def on_drive(path):
 
 
 def _start(*command, cwd=None):
-    subprocess.run([*OFFLINE, *command], env=VARIABLES, cwd=cwd, timeout=600, **QUIET)
+    subprocess.run([*LAUNCHER, *command], env=VARIABLES, cwd=cwd, timeout=600, **QUIET)
 
 
 def wine(*command, cwd=None, **variables):
@@ -110,8 +114,8 @@ def running():
     """Wine's own services start once, and not for each command."""
     if absent := [name for name in ("wine", "micromamba") if not shutil.which(name)]:
         pytest.skip(f"needs {' and '.join(absent)}")
-    if subprocess.run(["unshare", "-rn", "true"]).returncode:
-        pytest.skip("needs the right to make a network namespace")
+    if subprocess.run([*LAUNCHER, "true"]).returncode:
+        pytest.skip("needs the right to make a network namespace and to fix addresses")
     (TOP / "prefix").mkdir(parents=True, exist_ok=True)
     try:
         _start("wineserver", "-p")
