@@ -35,7 +35,7 @@ def shift(x):  # The same name as a helper's, with another meaning.
 def kernel(a, b, one, count, unused, TYPE: tl.constexpr, BLOCK: tl.constexpr):
     at = tl.arange(0, BLOCK) * one
     x = shift(prepare(tl.load(a + at, at < count))) + pack.helpers.shift(at)
-    tl.store(b + at, x.to(TYPE))
+    tl.store(b + at, x + tl.zeros((BLOCK,), TYPE))
 
 data = torch.zeros(65)
 given = (data[:64], data[1:], 1, 32, None)
