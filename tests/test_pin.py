@@ -22,8 +22,9 @@ from tritondoctor.model.evidence import Evidence
 from tritondoctor.model.libraries import PINNED
 
 from .standin import Card
-from .support.environment import DOCTOR, doctor
+from .support.environment import DOCTOR, doctor, in_front
 from .support.machines import alarms, machine
+from .support.owners import UV
 
 BROKEN_IMPORT = """import os, time
 time.sleep(600 * os.path.exists("hang"))
@@ -321,9 +322,11 @@ def test_every_pypi_only_pin_resolves():
 )
 def test_a_real_install_of_each_era_raises_no_alarm(env, flags):
     arguments = [*flags.split(), "--with", "torchvision,torchaudio", "--verify", "--json"]
-    path = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
-    result = doctor(
-        "pin", *arguments, "--python", env.python, variables={**os.environ, "PATH": path}
-    )
+    # With uv, since pip's settings may cap torch or offer a CPU build of it. The doctor takes its
+    # own folder off PATH, so uv needs another.
+    (env.home / "uv").symlink_to(UV)
+    variables = {**os.environ, **in_front(env, "PATH", env.home), "UV_NO_CACHE": "1"}
+    variables.pop("PIP_FIND_LINKS", None)
+    result = doctor("pin", *arguments, "--python", env.python, variables=variables)
     assert result.status == 0, result.stderr
     assert "passed import, c-compiler, cache, extensions, compile" in result.report["verification"]
