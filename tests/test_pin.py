@@ -1,5 +1,4 @@
 import itertools
-import os
 import shutil
 import signal
 import subprocess
@@ -7,7 +6,6 @@ import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -22,7 +20,7 @@ from tritondoctor.model.evidence import Evidence
 from tritondoctor.model.libraries import PINNED
 
 from .standin import Card
-from .support.environment import DOCTOR, doctor, in_front
+from .support.environment import DOCTOR, in_front
 from .support.machines import alarms, machine
 from .support.owners import UV
 
@@ -259,12 +257,17 @@ def broken_wheels(env):
     return env
 
 
+def put_uv_on_path(env):
+    """As a link, since the doctor takes its own folder off PATH."""
+    (env.folder / "uv").symlink_to(UV)
+    env.variables.update(in_front(env, "PATH", env.folder))
+
+
 @pytest.mark.parametrize("installer", ["pip", "uv"])
 def test_verify_reports_a_set_that_fails_and_cleans_up(broken_wheels, installer):
     env = broken_wheels
     if installer == "uv":
-        env.variables["PATH"] += os.pathsep + env.folder.as_posix()
-        (env.folder / "uv").symlink_to(Path(sys.executable).with_name("uv"))
+        put_uv_on_path(env)
     result = env.text("pin", "--torch", "2.8", "--verify", "-o", "out.txt")
     assert result.status == 1
     assert "FAILED: cuda-library-missing" in result.stderr
@@ -320,13 +323,11 @@ def test_every_pypi_only_pin_resolves():
         *(f"--torch {s}" for s in dict.fromkeys(map(table.series, LATER_TORCHES))),
     ],
 )
-def test_a_real_install_of_each_era_raises_no_alarm(env, flags):
-    arguments = [*flags.split(), "--with", "torchvision,torchaudio", "--verify", "--json"]
-    # With uv, since pip's settings may cap torch or offer a CPU build of it. The doctor takes its
-    # own folder off PATH, so uv needs another.
-    (env.home / "uv").symlink_to(UV)
-    variables = {**os.environ, **in_front(env, "PATH", env.home), "UV_NO_CACHE": "1"}
-    variables.pop("PIP_FIND_LINKS", None)
-    result = doctor("pin", *arguments, "--python", env.python, variables=variables)
+def test_a_real_install_of_each_era_raises_no_alarm(online, flags):
+    arguments = [*flags.split(), "--with", "torchvision,torchaudio", "--verify"]
+    # With uv, since pip's settings may cap torch or offer a CPU build of it.
+    put_uv_on_path(online)
+    online.variables.pop("PIP_FIND_LINKS", None)
+    result = online.run("pin", *arguments, UV_NO_CACHE="1")
     assert result.status == 0, result.stderr
     assert "passed import, c-compiler, cache, extensions, compile" in result.report["verification"]
