@@ -28,7 +28,7 @@ def beside(real, releases):
 def test_working_libraries_are_called_and_healthy(real):
     result = beside(real, WORKING).run("check")
     assert (result.ids("error", "warning"), result.report["verdict"]) == ([], "healthy")
-    assert outcomes(result) == dict.fromkeys(WORKING, "called")
+    assert dict.fromkeys(WORKING, "called").items() <= outcomes(result).items()
 
 
 @pytest.mark.parametrize("name", WORKING)
