@@ -189,6 +189,7 @@ class DryGap(NamedTuple):
     test: Optional[str]
     traceback: str = ""
     has_guessed: bool = False  # The program had been given a made-up value.
+    has_compiled: bool = False  # It had asked for torch.compile, which is off.
 
 
 CacheRole = Literal["triton", "inductor", "temp"]

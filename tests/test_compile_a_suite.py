@@ -30,12 +30,15 @@ def under_pytest(folder, *arguments):
 
 def test_a_suite_gets_past_its_checks_and_every_gap_is_named(tmp_path):
     result = under_pytest(tmp_path, PROGRAMS / "checks_of_values.py")
-    blocks = {one["config"]["BLOCK"] for one in result.report["compilations"]}
-    assert (blocks, set(statuses(result))) == ({1, 2, 4, 8, 16, 32, 64}, {"fits"})
+    blocks = {one["config"].get("BLOCK", 1) for one in result.report["compilations"]}
+    assert (blocks, set(statuses(result))) == ({1 << n for n in range(10)}, {"fits"})
     matrix = result.report["environment"]["matrix"]
     stops = {s["test"].split("::")[1]: (s["kind"], s["stopped_by"]) for s in matrix["stops"]}
     assert stops == {
         "test_stops_on_a_value": ("stopped", "values"),
+        "test_stops_on_no_value": ("stopped", "values"),
+        "test_stops_on_a_shape": ("stopped", "values"),
+        "test_counts_compiled_graphs": ("stopped", "pretend GPU"),
         "test_needs_a_real_gpu": ("stopped", "pretend GPU"),
         "test_is_broken": ("broken", None),
     }
@@ -43,11 +46,12 @@ def test_a_suite_gets_past_its_checks_and_every_gap_is_named(tmp_path):
     assert gaps == {
         "test_reads_a_count": "blank integers",
         "test_wraps_inductor": "torch.compile",
+        "test_counts_compiled_graphs": "torch.compile",
         "test_is_skipped": "skipped test",
     }
     assert (result.ids(), result.ids("warning")) == (["unknown-failure"], ["kernels-unchecked"])
     lines = result.finding("kernels-unchecked")["evidence"]
-    assert len(lines) == 5 and all("checks_of_values.py:" in line for line in lines)
+    assert len(lines) == 9 and all("checks_of_values.py:" in line for line in lines)
 
 
 def test_a_file_that_skips_itself_is_not_broken(tmp_path):

@@ -6,6 +6,7 @@ import functools
 import importlib
 from typing import Any, Callable, Sequence
 
+from ..kernels.launch import passed_to
 from ..kernels.record import KernelRecord
 from ..protocol import PretendGpu
 from .stand_ins import StandIn, always
@@ -70,6 +71,9 @@ class Build(StandIn):
             self._launched(self, (*grid, 1, 1)[:3], args)
 
         return launch
+
+    def by_name(self, args: Sequence[Any]) -> dict[str, Any]:
+        return passed_to(self, args) if hasattr(self.src, "fn") else {"arguments": tuple(args)}
 
     def require_room(self, gpu: PretendGpu) -> None:
         """Raises what a real launch would."""

@@ -28,10 +28,12 @@ class Gaps:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._noted: set[str] = set()
+        self._has_compiled = False  # in this test
         atexit.register(self._exiting)
         observe(threading, "excepthook", self._thread_failed)
 
     def note(self, kind: GapKind, text: str = "", stack: Any = None, **details: Any) -> None:
+        self._has_compiled |= kind == "torch.compile"
         stack = launch_stack() if stack is None else stack
         test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0]
         same = (kind, text, stack[:1], test if kind == "skipped" else None)
@@ -58,6 +60,7 @@ class Gaps:
             stack[::-1],
             traceback=lines[-TEXT_LIMIT:],
             has_guessed=Guesses.has_guessed,
+            has_compiled=self._has_compiled,
         )
 
     def _exiting(self) -> None:
@@ -80,6 +83,7 @@ class Gaps:
                 self._stopped(call.excinfo.value)
             if call.when == "teardown":
                 Guesses.forget()
+                self._has_compiled = False
                 os.utime(self._folder)  # A test that ends puts off the deadline.
 
         def collecting(report: Any, *_: Any, **__: Any) -> Observation:
@@ -115,6 +119,11 @@ class Gaps:
             return _calling_first(lambda: self.note("torch.compile", name), made)
 
         torch.compile = compile
+
+    def watch_inductor(self, module: Any) -> None:
+        """A program that calls it directly gets code for the CPU."""
+        notify = functools.partial(self.note, "torch.compile", "Inductor")
+        module.compile_fx = _calling_first(notify, module.compile_fx)
 
 
 def _calling_first(notify: Callable[[], None], function: Callable[..., Any]) -> Callable[..., Any]:

@@ -20,12 +20,14 @@ from ..kernels.source import Unrecordable
 from ..protocol import DRY_RUN_FILE, DryConfig, DryLaunch, PretendGpu
 from ..watch.journal import launch_stack, write_json
 from ..watch.observing import Observation, observe, observed
+from . import asserts, indices, marks
 from .builds import Build
 from .gaps import ESCAPED, Gaps
 from .pretend import pretend
 from .stand_ins import forward_to
 from .statements import catcher_of_tritons_errors
 from .values import Guesses
+from .writes import written_by
 
 
 class _Attempt(NamedTuple):
@@ -39,6 +41,7 @@ class _Thread(threading.local):
         self.call: tuple[Any, Any, Any] | None = None  # the kernel, and its arguments
         self.choosing: dict[Any, list[_Attempt]] = {}  # by kernel, while its autotuner runs
         self.refused: dict[str, list[_Attempt]] = {}  # by name, until a launch of it works
+        self.last_grid: Sequence[int] = ()
 
 
 def _outline(value: Any) -> tuple[Any, ...]:
@@ -52,13 +55,16 @@ def _outline(value: Any) -> tuple[Any, ...]:
     return type(value), getattr(value, "__code__", None) or repr(value)
 
 
-def _may_have_written(args: Sequence[Any]) -> None:
+def _in_place_of_running(build: Any, grid: Sequence[int], values: dict[str, Any]) -> None:
+    """What the kernel writes to becomes blank. With no record of it, that may be any tensor."""
     Guesses.has_launched = True
-    if tensors := tensors_of({"arguments": tuple(args)}):
-        from .operators import launched_with
-
-        for tensor in tensors.values():
-            launched_with(tensor)
+    outputs = values
+    if isinstance(build, Build) and not isinstance(build.record, str):
+        outputs = {name: values[name] for name in written_by(build.src.fn) & values.keys()}
+        launch = Launch.of_source(build.src, values, options={}, grid=tuple(grid))
+        indices.put_off(launch, tensors_of(outputs).values())
+    for tensor in tensors_of(outputs).values():
+        marks.mark(tensor, is_unknown=True, is_blank=True)
 
 
 class DryRun:
@@ -73,8 +79,12 @@ class DryRun:
         pretend(module, self._gpu, lambda: self._gaps.note("blank integers"))
         if module.__name__ == "torch":
             self._gaps.watch_compile(module)
+        elif module.__name__ == "torch._inductor.compile_fx":
+            self._gaps.watch_inductor(module)
         elif module.__name__ == "_pytest.reports":
             self._gaps.watch_pytest(module)
+        elif module.__name__ == "_pytest.assertion.rewrite":
+            asserts.go_on_past_values(module)
         elif module.__name__ == "triton":
             module.compile = module.compiler.compile = self._in_place_of(module.compile)
             observe(module.JITFunction, "run", self._launching)
@@ -118,15 +128,17 @@ class DryRun:
 
     def _once_for_each_call(self, real: Callable[..., Any]) -> Callable[..., Any]:
         """A benchmark repeats one call thousands of times."""
-        builds: dict[Hashable, Any] = {}
+        launched: dict[Hashable, tuple[Any, Sequence[int]]] = {}
 
         def run(tuner: Any, *args: Any, **kwargs: Any) -> Any:
             call = (tuner, _outline([*args, *kwargs.items()]))
-            if call not in builds:
-                builds[call] = forward_to(real, tuner, *args, **kwargs)
-            elif not kwargs.get("warmup"):
-                _may_have_written([*args, *kwargs.values()])
-            return builds[call]
+            values = {**dict(zip(tuner.arg_names, args)), **kwargs}
+            if call not in launched:
+                launched[call] = forward_to(real, tuner, *args, **kwargs), self._thread.last_grid
+            build, grid = launched[call]
+            if not kwargs.get("warmup"):
+                _in_place_of_running(build, grid, values)
+            return build
 
         return run
 
@@ -141,8 +153,9 @@ class DryRun:
 
     def _launched(self, build: Build, grid: Sequence[int], args: Sequence[Any]) -> None:
         attempt = _Attempt(build, [int(size) for size in grid])
-        _may_have_written(args)
-        is_tuned = self._rivals_of(build) is not None
+        is_tuned, self._thread.last_grid = self._rivals_of(build) is not None, attempt.grid
+        if not is_tuned:
+            _in_place_of_running(build, attempt.grid, build.by_name(args))
         if not is_tuned and (catcher := catcher_of_tritons_errors(sys._getframe())):
             self._try(attempt, is_expected_to_fail=catcher == "test")
         else:

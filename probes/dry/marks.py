@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from typing import Any, NamedTuple
 
 MOST_ZEROED = 1 << 14  # bytes
@@ -29,6 +30,10 @@ def is_unknown(tensor: Any) -> bool:
 def is_left_untouched(tensor: Any) -> bool:
     """Large blank floats are not even zeroed, since memory that is never touched costs nothing."""
     return bool(tensor.is_floating_point() and tensor.untyped_storage().nbytes() > MOST_ZEROED)
+
+
+def whole_storage(tensor: Any, dtype: Any) -> Any:
+    return sys.modules["torch"].ops.aten.empty([0], dtype=dtype).set_(tensor.untyped_storage())
 
 
 def mark(tensor: Any, **changes: bool) -> Any:

@@ -12,12 +12,13 @@ from typing import Any, Callable, Iterator, NamedTuple
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from . import marks
+from . import indices, marks
 from .stand_ins import forward_to
 from .values import Guesses
 
-LARGE, LARGE_FOR_A_PRODUCT = 1 << 20, 1 << 14  # elements
+LARGE, LARGE_FOR_A_PRODUCT, LARGE_FOR_A_CHOICE = 1 << 20, 1 << 14, 1 << 25  # elements
 _PRODUCT = re.compile(r"mm\b|conv|attention")
+_CHOOSES = re.compile(r"((arg|cum)?(max|min|sort)|topk|kthvalue|median|multinomial)\.")
 _READS_NO_VALUES = re.compile(r"new_|\w+_like")
 _CPU_LACKS_IT = re.compile(r"not implemented for|Could not run|only supported on|on CPU")
 _is_cpu = torch.Tensor.is_cpu.__get__
@@ -118,10 +119,46 @@ def _result(operator: Any, args: Any, kwargs: Any, inputs: list[Any]) -> tuple[A
         raise
 
 
+def _is_a_choice(operator: Any, inputs: list[Any], outputs: list[Any]) -> bool:
+    if not _CHOOSES.match(operator.__name__) or outputs[-1].is_floating_point():
+        return False
+    return bool(inputs[0].is_floating_point() and inputs[0].numel() <= LARGE_FOR_A_CHOICE)
+
+
+def _choose_at_random(operator: Any, args: Any, kwargs: Any, outputs: list[Any]) -> None:
+    """Any floats give valid indices. Random ones also give a likely share to each index."""
+    chosen = operator(torch.ops.aten.rand(args[0].shape), *args[1:], **kwargs)
+    for output, made in zip(outputs, tensors_in(chosen)):
+        if not output.is_floating_point():
+            marks.mark(output.copy_(made), is_blank=False)
+
+
 def _reads_values(operator: Any) -> bool:
     return bool(
         {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output} & {*operator.tags}
     )
+
+
+def _marked_result(
+    operator: Any, args: Any, kwargs: Any, inputs: list[Any], is_on_host: bool
+) -> Any:
+    known = [marks.of(one) for one in inputs]
+    result, was_computed = _result(operator, args, kwargs, inputs)
+    written = _written(operator, args, kwargs) if operator._schema.is_mutable else []
+    outputs = written or list(tensors_in(result))
+    is_unknown = not was_computed or any(one.is_unknown for one in known)
+    is_blank = not was_computed or any(one.is_blank for one in known)
+    is_check = any(one.dtype == torch.bool for one in inputs[:1])
+    is_check |= operator.overloadpacket is torch.ops.aten.count_nonzero
+    for tensor in outputs:
+        if is_on_host and not written:
+            marks.mark(tensor, is_on_host=True)
+        if is_unknown:
+            is_data = is_blank and not is_check and tensor.dtype != torch.bool
+            marks.mark(tensor, is_unknown=True, is_blank=is_data)
+    if is_blank and not written and _is_a_choice(operator, inputs, outputs):
+        _choose_at_random(operator, args, kwargs, outputs)
+    return result
 
 
 def _view(operator: Any, args: Any, kwargs: Any, known: list[marks.Marks]) -> Any:
@@ -173,36 +210,12 @@ class _DryMode(TorchDispatchMode):  # type: ignore[misc]
         if "empty" in operator.__name__:  # A kernel may be meant to fill it with indices.
             result = forward_to(operator, *args, **kwargs)
             return marks.mark(
-                result if result.is_floating_point() else result.zero_(), is_on_host=is_on_host
+                result if marks.is_left_untouched(result) else result.zero_(), is_on_host=is_on_host
             )
         if _READS_NO_VALUES.match(operator.__name__) and inputs[0].numel() <= LARGE:
-            inputs, known = [], []
-        result, was_computed = _result(operator, args, kwargs, inputs)
-        written = _written(operator, args, kwargs) if operator._schema.is_mutable else []
-        is_unknown = not was_computed or any(one.is_unknown for one in known)
-        is_blank = not was_computed or any(one.is_blank for one in known)
-        is_check = any(one.dtype == torch.bool for one in inputs[:1])
-        for tensor in written or tensors_in(result):
-            if is_on_host and not written:
-                marks.mark(tensor, is_on_host=True)
-            if is_unknown:
-                is_data = is_blank and not is_check and tensor.dtype != torch.bool
-                marks.mark(tensor, is_unknown=True, is_blank=is_data)
-        return result
-
-
-def _is_all_zero(tensor: Any) -> bool:
-    """As bytes, since few operators take uint32 and the like."""
-    with torch._C._DisableTorchDispatch():
-        data = torch.ops.aten.empty([0], dtype=torch.uint8).set_(tensor.untyped_storage())
-        return not data.count_nonzero().item()
-
-
-def launched_with(tensor: Any) -> None:
-    """The kernel may have written to it. Integers that are all zero were waiting for that."""
-    if not marks.is_unknown(tensor):
-        is_blank = tensor.is_floating_point() or _is_all_zero(tensor)
-        marks.mark(tensor, is_unknown=True, is_blank=is_blank)
+            inputs = []
+        indices.work_out(inputs)
+        return _marked_result(operator, args, kwargs, inputs, is_on_host)
 
 
 def take_over() -> None:

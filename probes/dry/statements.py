@@ -10,6 +10,7 @@ from types import FrameType
 from typing import Iterator, Literal
 
 from ..system import PROBES_FOLDER
+from .flow import parsed
 
 Catcher = Literal["handler", "test"]  # A test expects the error, as with pytest.raises.
 
@@ -30,12 +31,8 @@ def package_of(frame: FrameType) -> str:
 @functools.lru_cache(maxsize=None)
 def _statements(file: str) -> list[ast.stmt]:
     """Those that can be a check, or can catch an error."""
-    try:
-        tree = ast.parse("".join(linecache.getlines(file)))
-    except (SyntaxError, ValueError):
-        return []
     kinds = (ast.Assert, ast.If, ast.Try, ast.With)
-    return [node for node in ast.walk(tree) if isinstance(node, kinds)]
+    return [node for node in ast.walk(parsed(file)) if isinstance(node, kinds)]
 
 
 def _spans(first: ast.stmt | ast.expr, last: ast.stmt | ast.expr, line: int) -> bool:

@@ -9,13 +9,14 @@ from __future__ import annotations
 import functools
 import math
 import sys
-from types import FrameType
-from typing import Any, Callable
+from types import CodeType, FrameType
+from typing import Any, Callable, ClassVar
 
 from ..watch.observing import unseen_by_the_program
-from . import marks
+from . import indices, marks
+from .flow import is_only_checked
 from .stand_ins import forward_to
-from .statements import expects_a_failed_check, passing_answer
+from .statements import expects_a_failed_check, package_of, passing_answer
 
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 ARITHMETIC = ("add", "sub", "mul", "truediv", "pow")
@@ -26,14 +27,20 @@ class Guesses:
     """Whether this test, or this program, has been given a value that a real run would not give."""
 
     has_launched = has_guessed = False
+    lines: ClassVar[dict[CodeType, set[int]]] = {}  # that were running when one was given
 
     @classmethod
     def note(cls) -> None:
         cls.has_guessed = True
+        frame: FrameType | None = sys._getframe(1)
+        while frame and package_of(frame) != "pluggy":
+            cls.lines.setdefault(frame.f_code, set()).add(frame.f_lineno)
+            frame = frame.f_back
 
     @classmethod
     def forget(cls) -> None:
         cls.has_launched = cls.has_guessed = False
+        cls.lines.clear()
 
 
 def guess(value: Any) -> Callable[..., Any]:
@@ -99,12 +106,17 @@ def _compare_values(pair: Any, *_: Any) -> None:
         pair._fail(AssertionError, "in a dry run, values differ where a test expects that")
 
 
+def _is_a_check(frame: FrameType) -> bool:
+    return passing_answer(frame) is not None or is_only_checked(frame)
+
+
 def watch_readers(torch: Any, blank_was_read: Callable[[], None]) -> None:
     """`blank_was_read` is told when the program takes integers that only a kernel would fill in."""
 
     def reading(name: str, real: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(real)
         def read(tensor: Any, *args: Any, **kwargs: Any) -> Any:
+            indices.work_out([tensor])
             if marks.of(tensor).is_blank and marks.is_left_untouched(tensor):
                 with unseen_by_the_program():
                     tensor.data.zero_()
@@ -116,7 +128,7 @@ def watch_readers(torch: Any, blank_was_read: Callable[[], None]) -> None:
                 return _steered(frame, value)
             is_index = marks.of(tensor).is_blank and not tensor.is_floating_point()
             is_printed = frame.f_globals.get("__name__") == "torch._tensor_str"
-            if is_index and name != "numpy" and not is_printed and passing_answer(frame) is None:
+            if is_index and name != "numpy" and not is_printed and not _is_a_check(frame):
                 blank_was_read()
             Guesses.note()
             return value if name.startswith("__") else unknown(value)

@@ -6,6 +6,7 @@ It patches Triton for good, and it follows raw pointers, so it gets a process of
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import itertools
 import math
@@ -16,6 +17,7 @@ import sys
 import threading
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any, Iterator, NamedTuple, Sequence
 
 from ..job import Job, Skipped
@@ -46,22 +48,30 @@ def sample_of(grid: Sequence[int]) -> Iterator[tuple[int, ...]]:
         yield number % grid[0], number // grid[0] % grid[1], number // (grid[0] * grid[1])
 
 
-def _interpreted(interpreter: Any, kernel: Any) -> Any:
-    if kernel.fn.__module__.startswith("recorded_kernel"):  # A loop's variable is a tensor too.
-        kernel.fn.__globals__["range"] = lambda *ends: map(interpreter._implicit_cvt, range(*ends))
-    return interpreter.InterpretedFunction(kernel.fn)
+@functools.lru_cache(maxsize=None)
+def _interpreted(interpreter: Any, fn: Any) -> Any:
+    if fn.__module__.startswith("recorded_kernel"):  # A loop's variable is a tensor too.
+        fn.__globals__["range"] = lambda *ends: map(interpreter._implicit_cvt, range(*ends))
+    return interpreter.InterpretedFunction(fn)
 
 
-def _prepare(triton: Any) -> Any:
+def prepare(triton: Any) -> Any:
     interpreter = importlib.import_module("triton.runtime.interpreter")
     language, patch = triton.language, interpreter._patch_lang_tensor
+    patched: set[str] = set()
 
     def patch_tensor(tensor: Any, *others: Any) -> None:
         patch(tensor, *others)  # Some releases call int() on an array, which NumPy 2.4 refuses.
         tensor.__index__ = lambda self: int(self.handle.data.item())
 
+    def patch_language(fn: Any, real: Any = interpreter._patch_lang) -> Any:
+        if fn.__module__ not in patched:  # Triton repeats this slow step at each helper's call.
+            real(fn)
+            patched.add(fn.__module__)
+        return SimpleNamespace(restore=lambda: None)
+
     def call(helper: Any, *args: Any, **kwargs: Any) -> Any:
-        return _interpreted(interpreter, helper)(*args, **kwargs)
+        return _interpreted(interpreter, helper.fn)(*args, **kwargs)
 
     def convert(value: Any, real: Any = interpreter._implicit_cvt) -> Any:
         if not isinstance(value, float):
@@ -72,7 +82,9 @@ def _prepare(triton: Any) -> Any:
     def from_math(name: str) -> Any:
         return lambda x: getattr(language.math, name)(x)
 
-    vars(interpreter).update(_patch_lang_tensor=patch_tensor, _implicit_cvt=convert)
+    vars(interpreter).update(
+        _patch_lang=patch_language, _patch_lang_tensor=patch_tensor, _implicit_cvt=convert
+    )
     triton.JITFunction.__call__ = call
     # It has no libdevice, but it has the most common of those functions under other names.
     libdevice = vars(importlib.import_module("triton.language.extra.libdevice"))
@@ -99,7 +111,7 @@ def _interpret(interpreter: Any, record: KernelRecord, tensors: dict[str, Any]) 
         set_index(*programs[number])
 
     builder.set_grid_idx, builder.set_grid_dim = next_program, lambda *_: set_size(*grid)
-    kernel = _interpreted(interpreter, compiler_inputs(record)[0])
+    kernel = _interpreted(interpreter, compiler_inputs(record)[0].fn)
     with contextlib.suppress(_OutOfTime):
         kernel[(len(programs),)](**argument_values(record, tensors))
     return next(done)
@@ -116,6 +128,13 @@ def _without_bfloat16(record: KernelRecord) -> KernelRecord:
     return replace(record, source=widened(record.source), arguments=tuple(arguments))
 
 
+def run_whole(interpreter: Any, record: KernelRecord, tensors: dict[str, Any]) -> None:
+    """The tensors have float32 in place of bfloat16."""
+    record = _without_bfloat16(record)
+    kernel = _interpreted(interpreter, compiler_inputs(record)[0].fn)
+    kernel[record.grid](**argument_values(record, tensors))
+
+
 class Interpret(NamedTuple):
     kernel: SavedKernel
     outputs: list[int]  # storages that the kernel never reads
@@ -123,7 +142,7 @@ class Interpret(NamedTuple):
     def run(self, job: Job[Interpreted]) -> None:
         torch, folder = job.load("torch"), self.kernel.inputs or ""
         torch.set_num_threads(1)
-        interpreter = _prepare(job.load("triton"))
+        interpreter = prepare(job.load("triton"))
         sys.path += [entry for entry in self.kernel.import_path if entry not in sys.path]
         record = _without_bfloat16(read_record(self.kernel.path))
         before, expected, memory = {}, {}, {}

@@ -21,9 +21,9 @@ WATCHED = (
     "_pytest.reports",
 )
 PRETENDED = (
-    *("torch", "torch.nn.attention", "torch.utils._triton"),
+    *("torch", "torch.nn.attention", "torch.utils._triton", "torch._inductor.compile_fx"),
     *("triton", "triton.profiler", "triton.profiler.viewer"),
-    *("numpy", "numpy.testing", "_pytest.reports"),
+    *("numpy", "numpy.testing", "_pytest.reports", "_pytest.assertion.rewrite"),
 )
 
 

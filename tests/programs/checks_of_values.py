@@ -82,7 +82,7 @@ def test_shapes_and_types_are_still_checked():
         torch.testing.assert_close(filled(), ones().half())
     with pytest.raises(AssertionError):
         assert filled().shape == (3,)
-        filled(128)
+        filled(1024)
     with pytest.raises(triton.CompilationError):
         filled(3)
     filled(64)
@@ -115,13 +115,79 @@ def test_its_own_patches_count(monkeypatch):
     assert torch.cuda.is_available() and torch.cuda.device_count() == 1
 
 
-def test_reads_a_count():
-    for _ in range(filled(dtype=torch.int32)[0].item()):
+@triton.jit
+def count_above(scores, limit, counts, EXPERTS: tl.constexpr):
+    experts = tl.arange(0, EXPERTS)
+    row = tl.load(scores + tl.program_id(0) * EXPERTS + experts)
+    tl.atomic_add(counts + experts, (row > tl.load(limit)).to(tl.int32))
+
+
+@triton.autotune([triton.Config({}, num_warps=warps) for warps in (1, 2)], [])
+@triton.jit
+def double(counts, EXPERTS: tl.constexpr):
+    places = counts + tl.arange(0, EXPERTS)
+    tl.store(places, tl.load(places) * 2)
+
+
+def test_counts_are_worked_out():
+    scores = torch.tensor([[1, 0], [1, 0], [1, 1]], device="cuda", dtype=torch.bfloat16)
+    limit = torch.tensor(0.5, device="cuda")
+    for _ in range(2):
+        counts = torch.full((2,), 1, device="cuda", dtype=torch.int32)
+        count_above[(3,)](scores, limit, counts, 2)
+        double[(1,)](counts, 2)
+        if counts.cumsum(0).tolist() != [8, 12] or limit.item() != 0.5:
+            return
+    filled(128)
+
+
+def test_a_choice_among_unknown_floats():
+    chosen = filled().view(256, 4).topk(2).indices
+    counts = torch.bincount(chosen.flatten()).tolist()
+    if min(counts) > 64 and sum(counts) == 512:
         filled(256)
 
 
-def test_stops_on_a_value():
+def test_values_in_other_forms():
     assert float(filled()[0]) == 1
+    found = []
+    for value in filled()[:2].cpu().numpy():
+        found.append(str(value))
+    assert found == ["1.0", "1.0"]
+    assert 1 / float(filled().sum()) > 0
+    largest = filled(dtype=torch.int8).max().item()
+    error = abs(largest - 1)
+    print(error)
+    assert error == 0
+    filled(512)
+
+
+@triton.jit
+def count_in_ptx(count):
+    tl.store(count, tl.inline_asm_elementwise("mov.u32 $0, 1;", "=r", [], tl.int32, True, 1))
+
+
+def test_reads_a_count():
+    count = torch.ones(1, device="cuda", dtype=torch.int32)
+    count_in_ptx[(1,)](count)
+    rounds = count.item() - 1
+    for _ in range(rounds):
+        filled(1024)
+
+
+def test_stops_on_a_value():
+    math.log(filled()[0])
+
+
+def test_stops_on_no_value():
+    limit = 3
+    assert filled()[0] == 1
+    assert limit == 4
+
+
+def test_stops_on_a_shape():
+    scaled = ones() * filled()[0].item()
+    assert scaled.shape == (3,)
 
 
 def test_needs_a_real_gpu():
@@ -135,6 +201,12 @@ def test_is_broken():
 def test_wraps_inductor():
     torch.compile(filled, backend="eager")()
     torch.compile(ones, backend=lambda graph, inputs: torch._inductor.compile(graph, inputs))()
+
+
+def test_counts_compiled_graphs():
+    graphs = []
+    torch.compile(ones, backend=lambda graph, _: graphs.append(graph) or graph)()
+    assert graphs
 
 
 def test_is_skipped():

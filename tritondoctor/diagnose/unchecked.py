@@ -39,7 +39,7 @@ def _stop_line(stop: Stop) -> str:
 def _gap_line(gap: Gap) -> str:
     if gap.kind == "torch.compile":
         return _with_place(f"torch.compile was off, so {gap.text} made no kernels", gap)
-    text = "the program read integers that a kernel would have written, and got zeros"
+    text = "the program read integers that only a real launch could have written"
     return _with_place(text, gap)
 
 

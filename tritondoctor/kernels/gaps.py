@@ -20,8 +20,11 @@ OUTPUT_KEPT = 4000
 _EXCEPTION = re.compile(r"^(?:E +)?([\w.]*(?:Error|Exception)\b.*)", re.MULTILINE)
 _FRAME = re.compile(r'^\s*File "([^"<]+)", line (\d+), in (\S+)', re.MULTILINE)
 # No value and no GPU could cause these.
-_ALWAYS_BROKEN = re.compile(r"(ModuleNotFound|Name|Syntax|Indentation)Error|ImportError: cannot")
+_ALWAYS_BROKEN = re.compile(
+    r"(ModuleNotFound|Name|Syntax|Indentation|FixtureLookup)Error|ImportError: cannot"
+)
 _NOT_FROM_VALUES = re.compile(r"(Import|Attribute|Type|FileNotFound)Error(?!.*NoneType)")
+_FAILED_CHECK = re.compile(r"AssertionError|Failed")
 _IN_THE_COMPILER = re.compile(r"torch[/\\]_(dynamo|inductor)[/\\](?!eval_frame)")
 _NEEDS_A_REAL_GPU = re.compile(
     r"cuda|cublas|cudnn|cupti|nccl|nvml|nvidia|nvrtc|rocm|\bhip|[gc]pu|driver|device|backend"
@@ -69,7 +72,9 @@ def read_gaps(folder: Path, gpu: str, triton: str) -> tuple[list[Stop], list[Gap
         seen = msgspec.json.decode(path.read_bytes(), type=DryGap)
         place, output = place_of(seen.stack), seen.traceback[-OUTPUT_KEPT:]
         stop = Stop(gpu, triton, "stopped", seen.text, output, place=place, test=seen.test)
-        if seen.kind == "stopped":
+        if seen.kind == "stopped" and seen.has_compiled and _FAILED_CHECK.match(seen.text):
+            stops.append(replace(stop, stopped_by="pretend GPU"))  # It may count compiled graphs.
+        elif seen.kind == "stopped":
             stops.append(_judged(stop, seen.has_guessed))
         elif seen.kind == "stopped at a kernel":
             stops.append(replace(stop, stopped_by="kernel"))
