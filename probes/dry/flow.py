@@ -37,9 +37,8 @@ def _names_in(*nodes: ast.AST) -> set[str]:
 
 def _changed_in(statement: ast.stmt) -> Iterator[str]:
     for node in ast.walk(statement):
-        if isinstance(getattr(node, "ctx", None), ast.Store) or (
-            isinstance(node, ast.Attribute) and node.attr in _ADDS
-        ):
+        is_assigned = isinstance(getattr(node, "ctx", None), ast.Store)
+        if is_assigned or getattr(node, "attr", "") in _ADDS:
             yield _root(node)
 
 
