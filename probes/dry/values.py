@@ -122,7 +122,8 @@ def watch_readers(torch: Any, blank_was_read: Callable[[], None]) -> None:
                     tensor.data.zero_()
             value, frame = forward_to(real, tensor, *args, **kwargs), sys._getframe(1)
             if not marks.is_unknown(tensor):
-                Guesses.has_guessed |= Guesses.has_launched
+                if Guesses.has_launched:  # Through a table of pointers, it can write anywhere.
+                    Guesses.note()
                 return value
             if type(value) is bool:
                 return _steered(frame, value)

@@ -159,6 +159,7 @@ def test_values_in_other_forms():
     error = abs(largest - 1)
     print(error)
     assert error == 0
+    assert ones().sum().item() == 0
     filled(512)
 
 
