@@ -109,13 +109,11 @@ def _device(torch: Any) -> type:
 def _torch(torch: Any, gpu: PretendGpu) -> Answers:
     from .placement import default_device, really
 
-    load, is_enabled, dtype = torch.load, torch.is_autocast_enabled, torch.get_autocast_dtype
+    is_enabled, dtype = torch.is_autocast_enabled, torch.get_autocast_dtype
     return {
         "Generator": _generator(torch),
         "device": _device(torch),
-        "load": lambda f, map_location=None, *more, **rest: forward_to(
-            load, f, "cpu", *more, **rest
-        ),
+        "_assert_async": always(None),
         "get_default_device": default_device,
         "get_device_module": lambda device="cuda": getattr(torch, torch.device(device).type),
         "is_autocast_enabled": lambda kind="cuda": kind == "cuda" and is_enabled("cpu"),
@@ -129,7 +127,7 @@ def _cuda(cuda: Any, gpu: PretendGpu) -> Answers:
 
     class OnTheGpu(Idle):
         device = GPU
-        elapsed_time = guess(1.0)
+        elapsed_time, priority_range = guess(1.0), always((0, -5))
 
     facts, generator = _properties(gpu), _generator(sys.modules["torch"])("cuda")
     # torch.random.fork_rng, which is torch's own code, calls these two.
@@ -138,13 +136,18 @@ def _cuda(cuda: Any, gpu: PretendGpu) -> Answers:
         **_each("init _lazy_init set_device set_stream synchronize empty_cache", always(None)),
         **_each("ipc_collect set_per_process_memory_fraction _sleep", always(None)),
         **_each("set_sync_debug_mode set_rng_state_all graph_pool_handle", always(None)),
+        **_each("set_device_index _record_memory_history _dump_snapshot", always(None)),
         **_each("reset_peak_memory_stats reset_accumulated_memory_stats", always(None)),
         **_each("reset_max_memory_allocated reset_max_memory_cached", always(None)),
         **_each("memory_allocated max_memory_allocated", guess(0)),
         **_each("memory_reserved max_memory_reserved utilization", guess(0)),
         **_each("current_device current_device_index current_blas_handle", always(0)),
+        "get_sync_debug_mode": always(0),
+        "get_allocator_backend": always("native"),
+        "cudart": DoesNothing,
         **_each("is_available is_initialized", always(True)),
-        **_each("device device_of device_index stream current_stream default_stream", OnTheGpu),
+        **_each("current_stream default_stream", always(OnTheGpu())),
+        **_each("device device_of device_index stream", OnTheGpu),
         **_each("Stream ExternalStream Event CUDAGraph graph", OnTheGpu),
         **{f"{kind}Tensor": typed_tensor(f"{kind}Tensor") for kind in TENSOR_TYPES},
         "make_graphed_callables": lambda callables, *_, **__: callables,
@@ -168,6 +171,16 @@ def _cuda(cuda: Any, gpu: PretendGpu) -> Answers:
     }
 
 
+def _attention(attention: Any, gpu: PretendGpu) -> Answers:
+    """Any backend will do, but only the plain one has second derivatives and forward ones."""
+    real, plain = attention.sdpa_kernel, attention.SDPBackend.MATH
+
+    def sdpa_kernel(backends: Any, *_: Any, **__: Any) -> Any:
+        return real(plain) if backends in (plain, [plain]) else Idle()
+
+    return {"sdpa_kernel": sdpa_kernel}
+
+
 def _version(version: Any, gpu: PretendGpu) -> Answers:
     if isinstance(gpu["arch"], str):
         return {"cuda": None, "hip": version.hip or "6.4.0"}
@@ -181,10 +194,11 @@ ANSWERS: dict[str, Callable[[Any, PretendGpu], Answers]] = {
     "torch.accelerator": _cuda,
     "torch.version": _version,
     "torch._C": always({"_cuda_getCurrentRawStream": always(0), "_cuda_getDevice": always(0)}),
-    "torch.backends.cuda": always({"is_built": always(True)}),
+    "torch.backends.cuda": always({"is_built": always(True), "sdp_kernel": Idle}),
+    "torch.backends.cudnn": always({"is_available": always(True), "version": always(91000)}),
     "torch.cuda.nvtx": always(_each("range range_push range_pop mark", Idle)),
     "torch.cuda.profiler": always(_each("start stop profile", Idle)),
-    "torch.nn.attention": always({"sdpa_kernel": Idle}),
+    "torch.nn.attention": _attention,
     "torch.utils._triton": always({"has_triton": always(True)}),
     "triton.testing": always(_each("do_bench do_bench_cudagraph", time_once)),
     "triton._C.libtriton.nvidia.cublas": always({"CublasLt": DoesNothing}),

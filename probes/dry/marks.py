@@ -6,11 +6,13 @@ import contextlib
 import sys
 from typing import Any, NamedTuple
 
-MOST_ZEROED = 1 << 14  # bytes
+MOST_ZEROED, MOST_ZEROED_INTEGERS = 1 << 14, 1 << 26  # bytes
 
 
 class Marks(NamedTuple):
     is_on_host: bool = False  # All else counts as the GPU's, so that no kernel is passed over.
+    is_placeless: bool = False  # torch made it for itself, so it goes with any other tensor.
+    is_pinned: bool = False
     is_unknown: bool = False  # A kernel may have written it, or it was not computed.
     is_blank: bool = False  # Unknown, and it holds zeros in place of its data.
 
@@ -27,9 +29,16 @@ def is_unknown(tensor: Any) -> bool:
     return of(tensor).is_unknown
 
 
+def place_of_a_result(inputs: list[Marks]) -> dict[str, bool]:
+    placed = [one for one in inputs if not one.is_placeless]
+    is_on_host = bool(placed) and all(one.is_on_host for one in placed)
+    return {"is_on_host": is_on_host, "is_placeless": not placed}
+
+
 def is_left_untouched(tensor: Any) -> bool:
-    """Large blank floats are not even zeroed, since memory that is never touched costs nothing."""
-    return bool(tensor.is_floating_point() and tensor.untyped_storage().nbytes() > MOST_ZEROED)
+    """Large blank tensors are not even zeroed, since memory that is never touched costs nothing."""
+    limit = MOST_ZEROED if tensor.is_floating_point() else MOST_ZEROED_INTEGERS
+    return bool(tensor.untyped_storage().nbytes() > limit)
 
 
 def whole_storage(tensor: Any, dtype: Any) -> Any:

@@ -16,7 +16,7 @@ from . import indices, marks
 from .stand_ins import forward_to
 from .values import Guesses
 
-LARGE, LARGE_FOR_A_PRODUCT, LARGE_FOR_A_CHOICE = 1 << 20, 1 << 14, 1 << 25  # elements
+LARGE, LARGE_FOR_A_PRODUCT, LARGE_FOR_INDICES = 1 << 20, 1 << 14, 1 << 24  # elements
 _PRODUCT = re.compile(r"mm\b|conv|attention")
 _CHOOSES = re.compile(r"((arg|cum)?(max|min|sort)|topk|kthvalue|median|multinomial)\.")
 _READS_NO_VALUES = re.compile(r"new_|\w+_like")
@@ -96,7 +96,10 @@ def _uncomputed(operator: Any, args: Any, kwargs: Any) -> Any:
 def _is_worth_computing(operator: Any, args: Any, inputs: list[Any]) -> bool:
     if any(one.is_floating_point() and marks.is_unknown(one) for one in inputs):
         return False
-    limit = LARGE_FOR_A_PRODUCT if _PRODUCT.search(operator.__name__) else LARGE
+    types = {one.dtype for one in inputs}
+    is_on_indices = types <= {torch.int32, torch.int64} if types else "int" in operator.__name__
+    limit = LARGE_FOR_INDICES if is_on_indices else LARGE
+    limit = LARGE_FOR_A_PRODUCT if _PRODUCT.search(operator.__name__) else limit
     shapes = [one.shape for one in inputs] or [one for one in args if isinstance(one, list)]
     return all(math.prod(shape) <= limit for shape in shapes)
 
@@ -108,6 +111,8 @@ def _result(operator: Any, args: Any, kwargs: Any, inputs: list[Any]) -> tuple[A
             return _uncomputed(operator, args, kwargs), False
     except Exception:  # If that is the program's mistake, the real operator says so best.
         Guesses.has_guessed |= any(map(marks.is_unknown, inputs)) and _reads_values(operator)
+    if operator is torch.ops.aten.histc.default:  # Routers count with it, and the CPU needs floats.
+        return operator(args[0].double(), *args[1:], **kwargs).to(args[0].dtype), True
     try:
         return forward_to(operator, *args, **kwargs), True
     except Exception as error:
@@ -122,7 +127,7 @@ def _result(operator: Any, args: Any, kwargs: Any, inputs: list[Any]) -> tuple[A
 def _is_a_choice(operator: Any, inputs: list[Any], outputs: list[Any]) -> bool:
     if not _CHOOSES.match(operator.__name__) or outputs[-1].is_floating_point():
         return False
-    return bool(inputs[0].is_floating_point() and inputs[0].numel() <= LARGE_FOR_A_CHOICE)
+    return bool(inputs[0].is_floating_point() and inputs[0].numel() <= LARGE_FOR_INDICES)
 
 
 def _choose_at_random(operator: Any, args: Any, kwargs: Any, outputs: list[Any]) -> None:
@@ -140,7 +145,7 @@ def _reads_values(operator: Any) -> bool:
 
 
 def _marked_result(
-    operator: Any, args: Any, kwargs: Any, inputs: list[Any], is_on_host: bool
+    operator: Any, args: Any, kwargs: Any, inputs: list[Any], place: dict[str, bool]
 ) -> Any:
     known = [marks.of(one) for one in inputs]
     result, was_computed = _result(operator, args, kwargs, inputs)
@@ -151,8 +156,8 @@ def _marked_result(
     is_check = any(one.dtype == torch.bool for one in inputs[:1])
     is_check |= operator.overloadpacket is torch.ops.aten.count_nonzero
     for tensor in outputs:
-        if is_on_host and not written:
-            marks.mark(tensor, is_on_host=True)
+        if not written or marks.of(tensor).is_placeless:
+            marks.mark(tensor, **place)
         if is_unknown:
             is_data = is_blank and not is_check and tensor.dtype != torch.bool
             marks.mark(tensor, is_unknown=True, is_blank=is_data)
@@ -193,29 +198,35 @@ class _DryMode(TorchDispatchMode):  # type: ignore[misc]
             return forward_to(operator, *args, **kwargs)  # torch is tracing, in a mode of its own.
         if any(kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for kind in types):
             return NotImplemented  # The subclass then calls plain operators.
+        if str(kwargs.get("device")).startswith("cuda"):
+            with self:
+                made = forward_to(operator, *args, **{**kwargs, "device": torch.device("cpu")})
+            return marks.mark(made, is_on_host=False, is_placeless=False)
         inputs = list(tensors_in([args, *kwargs.values()]))
         is_plain = all(_is_cpu(one) and one.layout == torch.strided for one in inputs)
         is_plain &= str(kwargs.get("device") or "cpu") == "cpu"
         if not (is_plain and isinstance(operator, torch._ops.OpOverload)):
             return forward_to(operator, *args, **kwargs)
         known = [marks.of(one) for one in inputs]
-        is_on_host = bool(known) and all(one.is_on_host for one in known)
-        if not is_on_host and (key := _pythons_kernel(operator)):
+        place = marks.place_of_a_result(known)
+        if not place["is_on_host"] and (key := _pythons_kernel(operator)):
             with self:
                 return operator._op_dk(getattr(torch.DispatchKey, key), *args, **kwargs)
         if torch.Tag.inplace_view in operator.tags:
             return forward_to(operator, *args, **kwargs)
+        if operator is torch.ops.aten.lift_fresh.default:  # a list or a number, made a tensor
+            return marks.mark(args[0], is_placeless=True)
         if operator.is_view:
             return _view(operator, args, kwargs, known)
         if "empty" in operator.__name__:  # A kernel may be meant to fill it with indices.
             result = forward_to(operator, *args, **kwargs)
             return marks.mark(
-                result if marks.is_left_untouched(result) else result.zero_(), is_on_host=is_on_host
+                result if marks.is_left_untouched(result) else result.zero_(), **place
             )
         if _READS_NO_VALUES.match(operator.__name__) and inputs[0].numel() <= LARGE:
             inputs = []
         indices.work_out(inputs)
-        return _marked_result(operator, args, kwargs, inputs, is_on_host)
+        return _marked_result(operator, args, kwargs, inputs, place)
 
 
 def take_over() -> None:

@@ -8,7 +8,7 @@ from types import FrameType
 from typing import Any, Callable
 
 import torch
-from torch.utils import _device
+from torch.utils import _device, _pytree
 
 from . import marks
 from .stand_ins import always, forward_to, is_torchs_own
@@ -44,9 +44,11 @@ def _asks_for_host(device: Any, caller: FrameType) -> bool | None:
 
 
 def placed(tensor: Any, on_host: bool | None, source: Any = None) -> Any:
-    if on_host is None or not _is_cpu(tensor) or marks.of(tensor).is_on_host == on_host:
+    if on_host is None or not _is_cpu(tensor):
         return tensor
-    return marks.mark(tensor.clone() if tensor is source else tensor, is_on_host=on_host)
+    if marks.of(tensor).is_on_host != on_host:
+        tensor = marks.mark(tensor.clone() if tensor is source else tensor, is_pinned=False)
+    return marks.mark(tensor, is_on_host=on_host, is_placeless=False)
 
 
 def _making(real: Callable[..., Any], is_new: bool) -> Callable[..., Any]:
@@ -68,8 +70,10 @@ def _making(real: Callable[..., Any], is_new: bool) -> Callable[..., Any]:
             on_host = marks.of(source).is_on_host
         if is_gpu(device):
             kwargs["device"] = "cpu"
-        return placed(forward_to(real, *args, **kwargs), on_host, source)
+        made = placed(forward_to(real, *args, **kwargs), on_host, source)
+        return marks.mark(made, is_pinned=True) if pin_memory else made
 
+    torch.jit._builtins._register_builtin(make, f"aten::{real.__name__}")  # for TorchScript
     return make
 
 
@@ -84,6 +88,35 @@ def _moving(real: Callable[..., Any]) -> Callable[..., Any]:
         return placed(moved, on_host, tensor)
 
     return move
+
+
+def _moving_a_module(real: Callable[..., Any]) -> Callable[..., Any]:
+    """Its tensors are moved by torch's own code, whose "cpu" tells nothing."""
+
+    @functools.wraps(real)
+    def move(module: Any, *args: Any, **kwargs: Any) -> Any:
+        device = kwargs.get("device", args[0] if args else None)
+        on_host = _asks_for_host(device, sys._getframe(1))
+        moved = forward_to(real, module, *args, **kwargs)
+        return moved.cpu() if on_host else moved
+
+    return move
+
+
+def _copying(real: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda tensor, memo: marks.mark(real(tensor, memo), **marks.of(tensor)._asdict())
+
+
+def _loading(real: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(real)
+    def load(f: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
+        loaded = forward_to(real, f, "cpu", *args, **kwargs)
+        for leaf in _pytree.tree_leaves(loaded):
+            if isinstance(leaf, torch.Tensor):
+                placed(leaf, str(map_location) == "cpu")
+        return loaded
+
+    return load
 
 
 def _typing(real: Callable[..., Any]) -> Callable[..., Any]:
@@ -136,10 +169,13 @@ def pretend() -> None:
     from_numpy = torch.from_numpy
     torch.from_numpy = lambda array: placed(forward_to(from_numpy, array), True)
     tensor.to, tensor.type_as = _moving(tensor.to), _moving(tensor.type_as)
+    torch.load, tensor.__deepcopy__ = _loading(torch.load), _copying(tensor.__deepcopy__)
     tensor.type = _typing(tensor.type)
     tensor.cuda = lambda one, *_, **__: placed(one, False, one)
     tensor.cpu = lambda one, *_, **__: placed(one, True, one)
-    tensor.pin_memory = lambda one, *_, **__: one
+    tensor.pin_memory = lambda one, *_, **__: marks.mark(one.clone(), is_pinned=True)
+    tensor.is_pinned = lambda one, *_, **__: marks.of(one).is_pinned
+    torch.nn.Module.to = _moving_a_module(torch.nn.Module.to)
     tensor.record_stream = always(None)
     seen = {"device": GPU, "is_cuda": True, "is_cpu": False, "get_device": always(0)}
     for name, answer in seen.items():

@@ -7,11 +7,20 @@ import sys
 from typing import Any, Callable
 
 from ..protocol import PretendGpu
+from ..watch.observing import Observation, observe
 from . import pretend_triton, values
 from .answers import ANSWERS
 from .stand_ins import answer_outsiders
 
 _answered: set[str] = set()
+
+
+def _with_torchscript() -> Observation:
+    """Some of torch's own forward derivatives are written in it."""
+    state = sys.modules["torch"].jit._state
+    state.enable()
+    yield
+    state.disable()
 
 
 def pretend(
@@ -23,6 +32,7 @@ def pretend(
         # Both compilers would make code for the CPU. Without them, the program's own kernels run.
         os.environ["TORCHDYNAMO_DISABLE"] = "1"
         module.jit._state.disable()
+        observe(module.autograd.forward_ad, "_maybe_load_decompositions", _with_torchscript)
         placement.pretend()
         autocast.pretend()
         values.watch_readers(module, blank_was_read)

@@ -19,7 +19,8 @@ from .stand_ins import forward_to
 from .statements import expects_a_failed_check, package_of, passing_answer
 
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
-ARITHMETIC = ("add", "sub", "mul", "truediv", "pow")
+ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
+LIMITED_FUNCTIONS = ("log", "log2", "log10", "sqrt")  # of math
 READERS = ("item", "tolist", "numpy", "__bool__", "__int__", "__index__", "__float__")
 
 
@@ -100,6 +101,16 @@ def are_close(real: Callable[..., Any]) -> Callable[..., Any]:
     return compare
 
 
+def _for_any_unknown(real: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(real)
+    def compute(value: Any, *others: Any) -> Any:
+        if type(value) in _UNKNOWN.values() or marks.is_unknown(value):
+            return unknown(real(value, *others) if float(value) > 0 else 0.0)
+        return forward_to(real, value, *others)
+
+    return compute
+
+
 def _compare_values(pair: Any, *_: Any) -> None:
     """A test can show that two tensors differ by expecting `assert_close` to fail."""
     if expects_a_failed_check(sys._getframe(1)):
@@ -141,6 +152,7 @@ def watch_readers(torch: Any, blank_was_read: Callable[[], None]) -> None:
     for owner in (torch, torch.Tensor):
         owner.allclose, owner.equal = are_close(owner.allclose), are_close(owner.equal)
     math.isclose = are_close(math.isclose)
+    vars(math).update({name: _for_any_unknown(vars(math)[name]) for name in LIMITED_FUNCTIONS})
     # assert_close still compares shapes and types.
     comparison = torch.testing._comparison
     comparison.TensorLikePair._compare_values = comparison.NumberPair.compare = _compare_values

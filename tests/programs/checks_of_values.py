@@ -54,6 +54,7 @@ def test_numbers():
     unittest.TestCase().assertGreater(similarity, 0.99)
     torch.testing.assert_close(similarity, 1.0)
     assert math.isclose(similarity, 1.0)
+    print(math.log10(similarity), 5 // similarity, math.log(filled()[0]))
     is_wrong = (filled() > 2).float().sum().item() > 0
     assert not is_wrong
     large = torch.ones(4096, 1024, device="cuda") + 1
@@ -177,7 +178,7 @@ def test_reads_a_count():
 
 
 def test_stops_on_a_value():
-    math.log(filled()[0])
+    1 / float(filled()[0])
 
 
 def test_stops_on_no_value():

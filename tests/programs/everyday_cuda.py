@@ -1,5 +1,6 @@
 """What programs commonly do on the way to their kernels."""
 
+import copy
 import io
 import subprocess
 import threading
@@ -7,6 +8,7 @@ import threading
 import torch
 import triton
 import triton.language as tl
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from triton._C.libtriton import nvidia
 
 DEVICE = torch.device("cuda", torch.cuda.current_device())
@@ -43,7 +45,7 @@ def operator(x: torch.Tensor, place: torch.device | None = None) -> torch.Tensor
 torch.cuda.manual_seed_all(0)
 model = torch.nn.Sequential(torch.nn.Linear(256, 256, device="cuda"), torch.nn.ReLU()).to(DEVICE)
 optimiser = torch.optim.AdamW(model.cuda().parameters())
-batch = torch.rand(4, 256, generator=torch.Generator("cuda"), device="cuda").pin_memory()
+batch = torch.rand(4, 256, generator=torch.Generator("cuda"), device="cuda")
 with torch.autocast("cuda", torch.bfloat16):
     loss = torch.compile(lambda x: Double.apply(model(x)))(batch.to("cuda:0", non_blocking=True))
 loss.float().sum().backward()
@@ -73,6 +75,17 @@ saved = io.BytesIO()
 torch.save(batch, saved)
 saved.seek(0)
 assert torch.load(saved, map_location="cuda").is_cuda
+saved.seek(0)
+host = torch.load(saved, map_location="cpu")
+assert not copy.deepcopy(host)[[0, 1]].is_cuda and not torch.where(host > 0, 1.0, 0.0).is_cuda
+assert not torch.nn.functional.one_hot(host[0].long()).is_cuda and batch[[0, 1]].is_cuda
+assert not copy.deepcopy(model).to("cpu")[0].weight.is_cuda and model[0].weight.is_cuda
+assert host.pin_memory()[1].is_pinned() and not host.is_pinned()
+assert torch.empty(1, pin_memory=True).is_pinned() and not host.pin_memory().cuda().is_pinned()
+assert torch.cuda.current_stream() == torch.cuda.default_stream() != torch.cuda.Stream()
+with torch.autograd.forward_ad.dual_level(), sdpa_kernel(SDPBackend.MATH):
+    dual = torch.autograd.forward_ad.make_dual(batch.clone().requires_grad_(), batch)[None, None]
+    torch.nn.functional.scaled_dot_product_attention(dual, dual, dual).sum().backward()
 
 weight = torch.nn.Parameter(torch.ones(4, device="cuda"))
 weight.data /= 10
@@ -81,6 +94,8 @@ assert type(marked(batch) + 1) is marked
 
 # Lengths are computed, and large products are not.
 assert torch.tensor([3, 4], device="cuda").cumsum(0).tolist() == [3, 7]
+assert torch.randint(5, 6, (1 << 21,), device="cuda").sum().item() == 5 << 21
+assert torch.arange(3, device="cuda").histc(2, 0, 4).tolist() == [2, 1]
 large = torch.randn(1 << 16, 1 << 14, device="cuda", dtype=torch.float16)
 assert (large.T @ large).shape == (1 << 14, 1 << 14)
 assert torch.mm(batch.half(), batch.half().T, out_dtype=torch.float32).dtype == torch.float32
