@@ -115,6 +115,8 @@ OURS, TRITONS = f"{PROBES_FOLDER}/dry/stand_ins.py", "/x/site-packages/triton/ru
         ("ModuleNotFoundError: No module named 'a_cuda'", "", True, "broken"),
         ("TypeError: f() takes 1 positional argument", "", True, "broken"),
         ("ImportError: libcuda.so.1: cannot open shared object file", "", False, "pretend GPU"),
+        ("RuntimeError: rows must be a CUDA tensor", "", True, "pretend GPU"),
+        ("FixtureLookupError: ('device', <FixtureRequest>)", "", False, "broken"),
         ("AttributeError: no answer", frame(OURS, "__getattr__"), False, "pretend GPU"),
         ("RuntimeError: size mismatch", frame(OURS, "forward_to"), False, "broken"),
         ("KeyError: 'Keyword argument x was unrecognised'", frame(TRITONS), False, "rejected"),

@@ -23,7 +23,7 @@ _FRAME = re.compile(r'^\s*File "([^"<]+)", line (\d+), in (\S+)', re.MULTILINE)
 _ALWAYS_BROKEN = re.compile(
     r"(ModuleNotFound|Name|Syntax|Indentation|FixtureLookup)Error|ImportError: cannot"
 )
-_NOT_FROM_VALUES = re.compile(r"(Import|Attribute|Type|FileNotFound)Error(?!.*NoneType)")
+_NOT_FROM_VALUES = re.compile(r"(Import|Attribute|Type|FileNotFound)Error(?!.*NoneType)|.*CUDA")
 _FAILED_CHECK = re.compile(r"AssertionError|Failed")
 _IN_THE_COMPILER = re.compile(r"torch[/\\]_(dynamo|inductor)[/\\](?!eval_frame)")
 _NEEDS_A_REAL_GPU = re.compile(
