@@ -7,15 +7,18 @@ from __future__ import annotations
 
 import ast
 import builtins
+import re
 import sys
+import traceback
 from typing import Any
 
 from .flow import depends_on
 from .stand_ins import always
-from .statements import expects_a_failed_check
+from .statements import expects_a_failed_check, package_of
 from .values import Guesses
 
 NOT_VALUES = ("shape", "size", "ndim", "stride", "dtype", "device", "requires_grad", "isinstance")
+UNITTESTS = re.compile(r"assert(?!Raises|Is)[A-Z]")
 GUARD = """
 try:
     pass
@@ -26,10 +29,10 @@ except (AssertionError, ArithmeticError):
 
 
 def _goes_on() -> bool:
-    frame, traceback = sys._getframe(1), sys.exc_info()[2]
-    if traceback is None or traceback.tb_next or expects_a_failed_check(frame):
-        return False  # With `tb_next`, the error is from something that the assert called.
-    return depends_on(Guesses.lines.get(frame.f_code, ()), frame, traceback.tb_lineno)
+    (frame, line), *called = traceback.walk_tb(sys.exc_info()[2])
+    if any(package_of(one) != "unittest" for one, _ in called) or expects_a_failed_check(frame):
+        return False
+    return depends_on(Guesses.lines.get(frame.f_code, ()), frame, line)
 
 
 def _is_about_form(node: ast.AST) -> bool:
@@ -41,7 +44,14 @@ def _is_about_form(node: ast.AST) -> bool:
 
 class _Guarding(ast.NodeTransformer):
     def visit_Assert(self, node: ast.Assert) -> ast.stmt:
-        if any(map(_is_about_form, ast.walk(node.test))):
+        return self._guarded(node, node.test)
+
+    def visit_Expr(self, node: ast.Expr) -> ast.stmt:
+        method = getattr(getattr(node.value, "func", None), "attr", "")
+        return self._guarded(node, node.value) if UNITTESTS.match(method) else node
+
+    def _guarded(self, node: ast.stmt, check: ast.expr) -> ast.stmt:
+        if any(map(_is_about_form, ast.walk(check))):
             return node
         guard: Any = ast.parse(GUARD).body[0]
         for part in ast.walk(guard):

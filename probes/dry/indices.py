@@ -112,13 +112,12 @@ def _keep_quiet_and_brief() -> None:
 
 
 def _as_an_input(tensor: Any) -> Any:
-    """Floats that are missing become random, so that a choice among them is a likely one."""
     if not tensor.is_floating_point():
         return tensor
     torch = sys.modules["torch"]
     data = marks.whole_storage(tensor, tensor.dtype).float()
     if marks.of(tensor).is_blank:
-        data = torch.rand(len(data))
+        data = marks.made_up_floats(data.shape)
     data = data if tensor.dtype == torch.bfloat16 else data.to(tensor.dtype)
     return data.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
 

@@ -41,7 +41,7 @@ class _Thread(threading.local):
         self.call: tuple[Any, Any, Any] | None = None  # the kernel, and its arguments
         self.choosing: dict[Any, list[_Attempt]] = {}  # by kernel, while its autotuner runs
         self.refused: dict[str, list[_Attempt]] = {}  # by name, until a launch of it works
-        self.last_grid: Sequence[int] = ()
+        self.chosen: _Attempt | None = None  # by the last autotuner
 
 
 def _outline(value: Any) -> tuple[Any, ...]:
@@ -55,13 +55,13 @@ def _outline(value: Any) -> tuple[Any, ...]:
     return type(value), getattr(value, "__code__", None) or repr(value)
 
 
-def _in_place_of_running(build: Any, grid: Sequence[int], values: dict[str, Any]) -> None:
+def _in_place_of_running(attempt: _Attempt, values: dict[str, Any]) -> None:
     """What the kernel writes to becomes blank. With no record of it, that may be any tensor."""
     Guesses.has_launched = True
-    outputs = values
-    if isinstance(build, Build) and not isinstance(build.record, str):
-        outputs = {name: values[name] for name in written_by(build.src.fn) & values.keys()}
-        launch = Launch.of_source(build.src, values, options={}, grid=tuple(grid))
+    outputs, source = values, attempt.build.src
+    if not isinstance(attempt.build.record, str):
+        outputs = {name: values[name] for name in written_by(source.fn) & values.keys()}
+        launch = Launch.of_source(source, values, options={}, grid=tuple(attempt.grid))
         indices.put_off(launch, tensors_of(outputs).values())
     for tensor in tensors_of(outputs).values():
         marks.mark(tensor, is_unknown=True, is_blank=True)
@@ -128,17 +128,16 @@ class DryRun:
 
     def _once_for_each_call(self, real: Callable[..., Any]) -> Callable[..., Any]:
         """A benchmark repeats one call thousands of times."""
-        launched: dict[Hashable, tuple[Any, Sequence[int]]] = {}
+        results: dict[Hashable, tuple[Any, _Attempt | None]] = {}
 
         def run(tuner: Any, *args: Any, **kwargs: Any) -> Any:
             call = (tuner, _outline([*args, *kwargs.items()]))
-            values = {**dict(zip(tuner.arg_names, args)), **kwargs}
-            if call not in launched:
-                launched[call] = forward_to(real, tuner, *args, **kwargs), self._thread.last_grid
-            build, grid = launched[call]
-            if not kwargs.get("warmup"):
-                _in_place_of_running(build, grid, values)
-            return build
+            if call not in results:
+                results[call] = forward_to(real, tuner, *args, **kwargs), self._thread.chosen
+            result, chosen = results[call]
+            if chosen and not kwargs.get("warmup"):
+                _in_place_of_running(chosen, {**dict(zip(tuner.arg_names, args)), **kwargs})
+            return result
 
         return run
 
@@ -148,14 +147,15 @@ class DryRun:
         attempts = self._thread.choosing[tuner.base_fn] = []
         yield
         del self._thread.choosing[tuner.base_fn]
+        self._thread.chosen = attempts[-1] if attempts else None
         if attempts:
             self._note(attempts)
 
     def _launched(self, build: Build, grid: Sequence[int], args: Sequence[Any]) -> None:
         attempt = _Attempt(build, [int(size) for size in grid])
-        is_tuned, self._thread.last_grid = self._rivals_of(build) is not None, attempt.grid
+        is_tuned = self._rivals_of(build) is not None
         if not is_tuned:
-            _in_place_of_running(build, attempt.grid, build.by_name(args))
+            _in_place_of_running(attempt, build.by_name(args))
         if not is_tuned and (catcher := catcher_of_tritons_errors(sys._getframe())):
             self._try(attempt, is_expected_to_fail=catcher == "test")
         else:

@@ -45,6 +45,12 @@ def whole_storage(tensor: Any, dtype: Any) -> Any:
     return sys.modules["torch"].ops.aten.empty([0], dtype=dtype).set_(tensor.untyped_storage())
 
 
+def made_up_floats(shape: Any) -> Any:
+    """Random, so that a choice among them is a likely one, and the same in each run."""
+    torch = sys.modules["torch"]
+    return torch.ops.aten.rand(shape, generator=torch._C.Generator().manual_seed(0))
+
+
 def mark(tensor: Any, **changes: bool) -> Any:
     with contextlib.suppress(RuntimeError):
         tensor.untyped_storage().dry_run_marks = of(tensor)._replace(**changes)

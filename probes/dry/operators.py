@@ -131,8 +131,8 @@ def _is_a_choice(operator: Any, inputs: list[Any], outputs: list[Any]) -> bool:
 
 
 def _choose_at_random(operator: Any, args: Any, kwargs: Any, outputs: list[Any]) -> None:
-    """Any floats give valid indices. Random ones also give a likely share to each index."""
-    chosen = operator(torch.ops.aten.rand(args[0].shape), *args[1:], **kwargs)
+    """Zeros are no valid answer of `sort`, and would send every token to one expert."""
+    chosen = operator(marks.made_up_floats(args[0].shape), *args[1:], **kwargs)
     for output, made in zip(outputs, tensors_in(chosen)):
         if not output.is_floating_point():
             marks.mark(output.copy_(made), is_blank=False)

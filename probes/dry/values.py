@@ -140,7 +140,8 @@ def watch_readers(torch: Any, blank_was_read: Callable[[], None]) -> None:
                 return _steered(frame, value)
             is_index = marks.of(tensor).is_blank and not tensor.is_floating_point()
             is_printed = frame.f_globals.get("__name__") == "torch._tensor_str"
-            if is_index and name != "numpy" and not is_printed and not _is_a_check(frame):
+            is_data = name == "numpy" and tensor.element_size() == 1
+            if is_index and not is_data and not is_printed and not _is_a_check(frame):
                 blank_was_read()
             Guesses.note()
             return value if name.startswith("__") else unknown(value)

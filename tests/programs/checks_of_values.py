@@ -155,6 +155,7 @@ def test_values_in_other_forms():
     for value in filled()[:2].cpu().numpy():
         found.append(str(value))
     assert found == ["1.0", "1.0"]
+    unittest.TestCase().assertTrue(found[0] == "1.0")
     assert 1 / float(filled().sum()) > 0
     largest = filled(dtype=torch.int8).max().item()
     error = abs(largest - 1)
