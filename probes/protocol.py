@@ -188,7 +188,7 @@ class DryGap(NamedTuple):
     stack: list[tuple[str, int, str]]
     test: Optional[str]
     traceback: str = ""
-    has_guessed: bool = False  # The program had been given a made-up value.
+    has_guessed: bool = False  # A made-up value may have led to the error.
     has_compiled: bool = False  # It had asked for torch.compile, which is off.
 
 

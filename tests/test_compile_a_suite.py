@@ -36,7 +36,7 @@ def test_a_suite_gets_past_its_checks_and_every_gap_is_named(tmp_path):
     stops = {s["test"].split("::")[1]: (s["kind"], s["stopped_by"]) for s in matrix["stops"]}
     assert stops == {
         "test_stops_on_a_value": ("stopped", "values"),
-        "test_stops_on_no_value": ("stopped", "values"),
+        "test_stops_on_no_value": ("broken", None),
         "test_stops_on_a_shape": ("stopped", "values"),
         "test_counts_compiled_graphs": ("stopped", "pretend GPU"),
         "test_needs_a_real_gpu": ("stopped", "pretend GPU"),
@@ -49,7 +49,7 @@ def test_a_suite_gets_past_its_checks_and_every_gap_is_named(tmp_path):
         "test_counts_compiled_graphs": "torch.compile",
         "test_is_skipped": "skipped test",
     }
-    assert (result.ids(), result.ids("warning")) == (["unknown-failure"], ["kernels-unchecked"])
+    assert (result.ids(), result.ids("warning")) == (["unknown-failure"] * 2, ["kernels-unchecked"])
     lines = result.finding("kernels-unchecked")["evidence"]
     assert len(lines) == 9 and all("checks_of_values.py:" in line for line in lines)
 

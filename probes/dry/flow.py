@@ -63,9 +63,7 @@ def parsed(file: str) -> ast.Module:
         return ast.Module([], [])
 
 
-@functools.lru_cache(maxsize=None)
 def _steps(code: CodeType, file: str) -> list[_Step]:
-    """Code objects of two files can be equal, so the file is part of the key."""
     if code.co_name == "<module>":
         return list(_steps_in(parsed(file)))
     for node in (one for one in ast.walk(parsed(file)) if isinstance(one, SCOPES)):
@@ -75,9 +73,13 @@ def _steps(code: CodeType, file: str) -> list[_Step]:
     return []
 
 
-def _reached_from(lines: Collection[int], frame: FrameType) -> list[_Step]:
-    """The steps on these lines, and those that read what they give."""
-    steps = _steps(frame.f_code, frame.f_code.co_filename)
+@functools.lru_cache(maxsize=None)
+def _reached_from(lines: frozenset[int], code: CodeType, file: str) -> list[_Step]:
+    """The steps on these lines, and those that read what they give.
+
+    Code objects of two files can be equal, so the cache needs the file too.
+    """
+    steps = _steps(code, file)
     reached = [step for step in steps if any(line in step.lines for line in lines)]
     for step in reached:
         reached += [one for one in steps if one.reads & step.changes and one not in reached]
@@ -85,7 +87,8 @@ def _reached_from(lines: Collection[int], frame: FrameType) -> list[_Step]:
 
 
 def depends_on(lines: Collection[int], frame: FrameType, line: int) -> bool:
-    return any(line in step.lines for step in _reached_from(lines, frame))
+    reached = _reached_from(frozenset(lines), frame.f_code, frame.f_code.co_filename)
+    return any(line in step.lines for step in reached)
 
 
 def _passes_nothing_on(node: ast.AST) -> bool:
@@ -108,5 +111,5 @@ def _only_looks(statement: ast.stmt) -> bool:
 
 def is_only_checked(frame: FrameType) -> bool:
     """Whether the value that this line reads goes nowhere but into checks and prints."""
-    reached = _reached_from([frame.f_lineno], frame)
+    reached = _reached_from(frozenset([frame.f_lineno]), frame.f_code, frame.f_code.co_filename)
     return bool(reached) and all(_only_looks(step.statement) for step in reached)

@@ -59,7 +59,7 @@ class Gaps:
             f"{type(error).__name__}: {error}".strip().partition("\n")[0].rstrip(": "),
             stack[::-1],
             traceback=lines[-TEXT_LIMIT:],
-            has_guessed=Guesses.has_guessed,
+            has_guessed=Guesses.may_explain(error),
             has_compiled=self._has_compiled,
         )
 

@@ -110,7 +110,8 @@ def _result(operator: Any, args: Any, kwargs: Any, inputs: list[Any]) -> tuple[A
         if not _is_worth_computing(operator, args, inputs):
             return _uncomputed(operator, args, kwargs), False
     except Exception:  # If that is the program's mistake, the real operator says so best.
-        Guesses.has_guessed |= any(map(marks.is_unknown, inputs)) and _reads_values(operator)
+        if any(map(marks.is_unknown, inputs)) and _reads_values(operator):
+            Guesses.note()
     if operator is torch.ops.aten.histc.default:  # Routers count with it, and the CPU needs floats.
         return operator(args[0].double(), *args[1:], **kwargs).to(args[0].dtype), True
     try:

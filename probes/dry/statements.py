@@ -28,6 +28,11 @@ def package_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__", "")).partition(".")[0]
 
 
+def is_the_programs(frame: FrameType) -> bool:
+    is_ours = frame.f_code.co_filename.startswith(PROBES_FOLDER)
+    return package_of(frame) not in _RUNNERS and not is_ours
+
+
 @functools.lru_cache(maxsize=None)
 def _statements(file: str) -> list[ast.stmt]:
     """Those that can be a check, or can catch an error."""
@@ -109,9 +114,7 @@ def _catcher(file: str, line: int) -> Catcher | None:
 def catcher_of_tritons_errors(frame: FrameType | None) -> Catcher | None:
     """The nearest of the callers that would catch one."""
     while frame is not None:
-        file = frame.f_code.co_filename
-        is_programs = package_of(frame) not in _RUNNERS and not file.startswith(PROBES_FOLDER)
-        if is_programs and (found := _catcher(file, frame.f_lineno)):
+        if is_the_programs(frame) and (found := _catcher(frame.f_code.co_filename, frame.f_lineno)):
             return found
         frame = frame.f_back
     return None

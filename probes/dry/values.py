@@ -7,16 +7,18 @@ on. Checks of shapes and types never read a value, so they work as ever.
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import sys
+import traceback
 from types import CodeType, FrameType
 from typing import Any, Callable, ClassVar
 
 from ..watch.observing import unseen_by_the_program
 from . import indices, marks
-from .flow import is_only_checked
+from .flow import depends_on, is_only_checked
 from .stand_ins import forward_to
-from .statements import expects_a_failed_check, package_of, passing_answer
+from .statements import expects_a_failed_check, is_the_programs, package_of, passing_answer
 
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
@@ -28,19 +30,32 @@ class Guesses:
     """Whether this test, or this program, has been given a value that a real run would not give."""
 
     has_launched = has_guessed = False
+    has_passed_one_on = False  # to more than a check or a print
     lines: ClassVar[dict[CodeType, set[int]]] = {}  # that were running when one was given
 
     @classmethod
     def note(cls) -> None:
         cls.has_guessed = True
-        frame: FrameType | None = sys._getframe(1)
-        while frame and package_of(frame) != "pluggy":
+        stack = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        frames = list(itertools.takewhile(lambda one: package_of(one) != "pluggy", stack))
+        for frame in frames:
             cls.lines.setdefault(frame.f_code, set()).add(frame.f_lineno)
-            frame = frame.f_back
+        if not cls.has_passed_one_on:
+            reader = next(filter(is_the_programs, frames), None)
+            cls.has_passed_one_on = not (reader and _is_a_check(reader))
+
+    @classmethod
+    def may_explain(cls, error: BaseException) -> bool:
+        """A value that was only checked can spoil no more than its own check."""
+        places = [one for one in traceback.walk_tb(error.__traceback__) if is_the_programs(one[0])]
+        if cls.has_passed_one_on or not places:
+            return cls.has_guessed
+        frame, line = places[-1]
+        return depends_on(cls.lines.get(frame.f_code, ()), frame, line)
 
     @classmethod
     def forget(cls) -> None:
-        cls.has_launched = cls.has_guessed = False
+        cls.has_launched = cls.has_guessed = cls.has_passed_one_on = False
         cls.lines.clear()
 
 

@@ -185,6 +185,7 @@ def test_stops_on_a_value():
 def test_stops_on_no_value():
     limit = 3
     assert filled()[0] == 1
+    print(filled(), filled().max().item())
     assert limit == 4
 
 
