@@ -12,7 +12,6 @@ import sys
 import traceback
 from typing import Any
 
-from .flow import depends_on
 from .stand_ins import always
 from .statements import expects_a_failed_check, package_of
 from .values import Guesses
@@ -32,7 +31,7 @@ def _goes_on() -> bool:
     (frame, line), *called = traceback.walk_tb(sys.exc_info()[2])
     if any(package_of(one) != "unittest" for one, _ in called) or expects_a_failed_check(frame):
         return False
-    return depends_on(Guesses.lines.get(frame.f_code, ()), frame, line)
+    return Guesses.reach(frame, line)
 
 
 def _is_about_form(node: ast.AST) -> bool:

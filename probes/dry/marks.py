@@ -14,7 +14,7 @@ class Marks(NamedTuple):
     is_placeless: bool = False  # torch made it for itself, so it goes with any other tensor.
     is_pinned: bool = False
     is_unknown: bool = False  # A kernel may have written it, or it was not computed.
-    is_blank: bool = False  # Unknown, and it holds zeros in place of its data.
+    is_blank: bool = False  # Unknown, and it holds zeros or stale values in place of its data.
 
 
 def of(tensor: Any) -> Marks:

@@ -50,7 +50,11 @@ class Guesses:
         places = [one for one in traceback.walk_tb(error.__traceback__) if is_the_programs(one[0])]
         if cls.has_passed_one_on or not places:
             return cls.has_guessed
-        frame, line = places[-1]
+        return cls.reach(*places[-1])
+
+    @classmethod
+    def reach(cls, frame: FrameType, line: int) -> bool:
+        """Whether this line takes a made-up value, or anything that was made from one."""
         return depends_on(cls.lines.get(frame.f_code, ()), frame, line)
 
     @classmethod
