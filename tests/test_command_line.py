@@ -207,3 +207,13 @@ def test_from_python(stack):
         tritondoctor.check("/missing")
     with pytest.raises(tritondoctor.InputError, match="takes text, not PosixPath"):
         tritondoctor.explain(stack.work)
+
+
+def test_torch_is_not_imported_for_probes_that_do_not_use_it(env):
+    env.with_package("triton", "3.7.1")
+    env.write(env.site / "torch/__init__.py", "open('imported', 'w')")
+    result = env.run("probe", "c-compiler", CC="/missing/gcc")
+    assert result.finding("c-compiler-missing")["fixes"][0]["verified"]
+    assert not (env.work / "imported").exists()
+    env.run("probe", "import")
+    assert (env.work / "imported").exists()

@@ -21,6 +21,9 @@ def rerun(monkeypatch):
         def __init__(self, *_):
             pass
 
+        def prepare_for(self, probes):
+            pass
+
         def run(self, evidence, tasks, confirm):
             started.extend(task.probe.name for task in tasks)
             return [task.result("passed") for task in tasks]

@@ -58,6 +58,7 @@ def check_target(target: Target, request: Request, progress: Progress | None = N
         choice = choose_libraries(request)
         watched = prepare_cross_check(session) if choice.named else None
         runner = Runner(session, capacity, fork=fork, watch_folder=watched)
+        runner.prepare_for(PROBES[name] for name in request.probes or PROBES)
         evidence = gather(
             session,
             runner.variables,

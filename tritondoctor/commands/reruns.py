@@ -10,7 +10,7 @@ from typing import Callable
 
 from ..diagnose.library_failures import judged
 from ..machine.facts import gather
-from ..machine.plan import plan
+from ..machine.plan import Task, obstacle, plan
 from ..machine.runner import Runner
 from ..model.errors import InputError
 from ..model.evidence import Culprit, Evidence
@@ -42,22 +42,23 @@ class Reruns:
 
     def after(self, steps: Sequence[Step], before: Evidence, only: Collection[str]) -> Evidence:
         """Probes that had passed are not run again, nor, if any are named, the others."""
+        known = {r.key: r for r in sorted(before.probes, key=lambda r: r.failed)}
+        done = {key for key, r in known.items() if r.is_settled or r.made_bad_access}
+        probes = [probe for probe in self.probes if not only or probe.name in only]
+
+        def pending(evidence: Evidence) -> list[Task]:
+            return [task for task in plan(evidence, probes) if task.key not in done]
+
         runner = Runner(self.session, self.capacity, steps)
         try:
+            runner.prepare_for(task.probe for task in pending(before) if not obstacle(task, before))
             after = before
             if any(isinstance(step, SetVariable) for step in steps):
                 after = gather(self.session, runner.variables, self.devices, before.requested_archs)
                 after = replace(after, chosen_libraries=before.chosen_libraries)
-            known = {r.key: r for r in sorted(before.probes, key=lambda r: r.failed)}
-            done = {key for key, r in known.items() if r.is_settled or r.made_bad_access}
-            tasks = plan(after, self.probes)
-            again = [
-                task
-                for task in tasks
-                if (not only or task.probe.name in only) and task.key not in done
-            ]
-            results = runner.run(after, again, confirm=lambda _: False)
+            results = runner.run(after, pending(after), confirm=lambda _: False)
             known.update((result.key, judged(result, after)) for result in results)
+            tasks = plan(after, self.probes)
             return replace(after, probes=tuple(known[t.key] for t in tasks if t.key in known))
         except InputError:
             return before  # The change stops Python from starting, or hides the chosen device.

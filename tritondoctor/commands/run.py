@@ -116,7 +116,7 @@ def _after_the_run(
     checks = request.cross_check_up_to is not None
     lab = Lab(session, session.target.variables)
     if (checks and launches) or any(record for _, record in journals.incidents):
-        lab.worker()  # It imports torch while the facts are gathered.
+        lab.worker().start_imports()  # torch loads while the facts are gathered.
     with contextlib.suppress(InputError):
         evidence = lab.evidence = gather(session, session.target.variables)
     watch = replace(watch, incidents=_with_fits(lab, journals.incidents))

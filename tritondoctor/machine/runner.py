@@ -6,14 +6,14 @@ import glob
 import os
 import re
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
 from typing import Callable
 
 from ..model.evidence import Evidence
-from ..model.probes import Key, ProbeResult
+from ..model.probes import Key, Probe, ProbeResult
 from ..model.steps import Step
 from ..process.capacity import Capacity, slots_on
 from ..process.session import Session
@@ -30,10 +30,9 @@ _TOOLKIT = re.compile(r"lib(cu|nv|nccl)[^/]*$")
 
 
 class Runner:
-    """Creating one starts the import of torch, so do it before gathering the facts.
+    """The probes run as if `steps` had been carried out.
 
-    The probes run as if `steps` had been carried out. With a `watch_folder`, libraries on a GPU
-    run under the watcher.
+    With a `watch_folder`, libraries on a GPU run under the watcher.
     """
 
     def __init__(
@@ -62,6 +61,11 @@ class Runner:
         self._in_real_folders = Worker(session, capacity, self.variables, ())
         self._lock = threading.Lock()
         self._running: dict[Key, tuple[Task, Future[ProbeResult]]] = {}
+
+    def prepare_for(self, probes: Iterable[Probe]) -> None:
+        """Starts to import torch if they need it, so call this before gathering the facts."""
+        if any(probe.forks for probe in probes):
+            self._worker.start_imports()
 
     def close(self) -> None:
         self._worker.close()

@@ -25,7 +25,7 @@ BOTH = ("torch", "triton")
 
 
 class Worker:
-    """Creating one starts the import of `preload`, which the jobs that it forks then share."""
+    """The jobs that it forks share one import of `preload`."""
 
     def __init__(
         self,
@@ -35,12 +35,20 @@ class Worker:
         preload: Sequence[str] = BOTH,
     ) -> None:
         self._session, self._capacity, self.variables = session, capacity, variables
-        can_fork = preload and system.CAN_FORK
-        self._server = _ForkServer(session, variables, preload) if can_fork else None
+        self._preload = preload if system.CAN_FORK else ()
+        self._server: _ForkServer | None = None
+        self._lock = threading.Lock()
         self._residents: dict[int, _Resident] = {}  # by the thread that uses it
+
+    def start_imports(self) -> None:
+        """The first job that is forked does this too. Call it earlier to save time."""
+        with self._lock:
+            if self._preload and not self._server:
+                self._server = _ForkServer(self._session, self.variables, self._preload)
 
     def start_up(self) -> Outcome[bool] | None:
         """How the shared imports went, if there are any. This waits for them."""
+        self.start_imports()
         return self._server.start_up() if self._server else None
 
     def run(
