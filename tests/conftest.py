@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 import shutil
 import signal
@@ -13,6 +14,8 @@ from .support.environment import ROOT, Environment, build_torch, in_front
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+gc.set_threshold(200_000)  # As in the doctor, since many tests call it in this process.
 
 # A shell's background job ignores SIGINT, and so would every doctor that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -14,7 +14,7 @@ COMPILE = ("probe", "compile")
     [
         ("TRITON_OVERRIDE_ARCH", "sm_90"),
         pytest.param("PTXAS_OPTIONS", "--no-such-flag", marks=pytest.mark.slow),
-        pytest.param("TRITON_CACHE_MANAGER", "missing.module:Manager", marks=pytest.mark.slow),
+        ("TRITON_CACHE_MANAGER", "missing.module:Manager"),
     ],
 )
 def test_a_variable_that_breaks_the_compiler(stack, name, value):

@@ -76,9 +76,7 @@ def test_a_temp_folder_without_a_free_byte_is_not_passed_over(stack):
     assert (finding.id, finding.fixes[0].command) == ("cache-unwritable", "export TMPDIR=/var/tmp")
 
 
-@pytest.mark.parametrize(
-    ("triton", "breaks"), [pytest.param("3.2.0", True, marks=pytest.mark.slow), ("3.7.1", False)]
-)
+@pytest.mark.parametrize(("triton", "breaks"), [("3.2.0", True), ("3.7.1", False)])
 def test_emptied_entries_are_a_fault_only_where_triton_fails(env, triton, breaks):
     env.with_torch().with_package("triton", triton)
     assert fill_cache(env).returncode == 0
@@ -136,7 +134,7 @@ def test_damage_older_than_this_triton_is_only_a_warning(env):
 
 
 def test_a_huge_cache_is_read_only_at_its_newest_end(tmp_path):
-    for number in range(100_000):
+    for number in range(3 * cache_entries.ENTRIES_READ):
         os.mkdir(f"{tmp_path}/{number}")
     (tmp_path / "77/kernel.cubin").write_bytes(b"")
     (tmp_path / "77/fine.json").write_text(json.dumps({}))

@@ -120,7 +120,7 @@ def test_a_broken_copy_in_the_user_site(stack):
     system.mkdir()
     for entry in stack.site.glob("triton*"):
         entry.rename(system / entry.name)
-    stack.write(stack.site / "sitecustomize.py", f"import sys\nsys.path.append({str(system)!r})\n")
+    stack.at_start_up(f"import sys\nsys.path.append({str(system)!r})\n")
     result = stack.run(*IMPORT)
     assert result.finding("package-shadowed")["fixes"][0]["command"] == "export PYTHONNOUSERSITE=1"
     stack.assert_cured(result, "package-shadowed", *IMPORT)
@@ -213,7 +213,6 @@ def test_explain_adds_this_machines_facts_on_request(stack):
     assert doctor("explain", log, "--json").ids() == []
 
 
-@pytest.mark.slow
 def test_an_old_triton_with_no_gpu_gets_one_small_command_and_no_false_trial(env):
     shown = env.with_torch().with_package("triton", "2.3.1").text("check").stdout
     assert shown.count("triton==3.7.1") == 1

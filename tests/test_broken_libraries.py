@@ -133,7 +133,6 @@ def test_the_real_xformers_for_cuda_12_beside_a_cuda_13_torch(cuda_stack):
     assert cuda_stack.run("probe", "extensions").ids() == ["extension-abi-mismatch"]
 
 
-@pytest.mark.slow
 def test_the_real_xformers_with_pypis_empty_mslk(env):
     env.with_gpus().with_package("xformers", "0.0.36").with_package("mslk", "0.0.0")
     result = env.run("probe", "xformers")

@@ -56,7 +56,6 @@ def test_one_missing_header_is_one_finding_on_many_gpus(env):
     assert result.statuses("thread") == ["skipped", "skipped"]
 
 
-@pytest.mark.slow
 def test_only_libcuda_so_1_for_a_triton_that_links_libcuda_so(env):
     env.with_gpus(triton="3.2.0")
     (env.driver / "libcuda.so").unlink()
@@ -81,7 +80,6 @@ def test_a_ptxas_override_that_fails(stack):
     stack.assert_cured(result, "ptxas-incompatible", "probe", "compile", **variables)
 
 
-@pytest.mark.slow
 def test_an_older_tritons_real_ptxas(stack):
     (ptxas,) = release("triton", "2.0.0").rglob("ptxas")
     result = stack.run("probe", "compile", TRITON_PTXAS_PATH=str(ptxas))
@@ -108,7 +106,6 @@ def test_a_gpu_that_this_triton_cannot_compile_for(env, arch):
     assert result.ids() == ["triton-arch-unsupported"]
 
 
-@pytest.mark.slow
 def test_two_faults_are_both_reported_and_both_cured(env):
     variables = {"CC": "/missing/gcc", "TRITON_PTXAS_PATH": env.failing_ptxas()}
     arguments = ("probe", "c-compiler", "compile", "launch")

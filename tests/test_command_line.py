@@ -67,7 +67,7 @@ def test_which_interpreter_is_examined(stack):
 
 
 def test_start_up_noise_does_not_reach_the_json(stack):
-    stack.write(stack.site / "sitecustomize.py", "print('{welcome to the cluster')\n")
+    stack.at_start_up("print('{welcome to the cluster')\n")
     assert stack.run("probe", "c-compiler").statuses("c-compiler") == ["passed"]
 
 

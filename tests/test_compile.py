@@ -40,7 +40,6 @@ def downloaded(env, *versions):
 def compile_(env, *arguments, as_json=True, **variables):
     options = ["--python", env.python, *(["--json"] if as_json else [])]
     variables = {**env.variables, "PYTHONPATH": str(EXAMPLES), **variables}
-    variables["PYTHONDONTWRITEBYTECODE"] = "1"
     return doctor("compile", *options, *arguments, variables=variables, cwd=env.work)
 
 
@@ -93,7 +92,6 @@ def test_the_sageattention_table(stack):
 
 
 @pytest.mark.parametrize("triton", tritons(NEWEST_TRITON)[4:])
-@pytest.mark.slow
 def test_attention_fits_an_a100_and_not_an_rtx_3090(stack, triton):
     options = [*downloaded(stack, triton), "--gpu=A100", "--gpu=RTX 3090", "--reproducer=repro.py"]
     result = compile_(stack, *options, "--", "python", ATTENTION)
@@ -128,7 +126,6 @@ def test_tuples_descriptors_wrapped_pointers_and_gluon(stack, triton):
     assert "must be a power of 2" in run_reproducer(stack, triton).stderr
 
 
-@pytest.mark.slow
 def test_too_many_threads_get_each_vendors_advice(stack):
     source = "import torch, kernels\nx = torch.ones(8, device='cuda')\n"
     source += "kernels.double[(1,)](x, x, BLOCK=8, num_warps=64)"
@@ -138,7 +135,6 @@ def test_too_many_threads_get_each_vendors_advice(stack):
     assert "Grid axes" in nvidia and "AMD" in amd
 
 
-@pytest.mark.slow
 def test_an_autotuned_kernel_works_if_one_config_does(stack):
     mixed = program(stack, TUNED.format(sizes=(256, 32)))
     result = compile_(stack, "--gpu=8.6", *mixed, as_json=False)
@@ -148,7 +144,6 @@ def test_an_autotuned_kernel_works_if_one_config_does(stack):
     assert (result.ids(), statuses(result)) == (["shared-memory-exceeded"], ["too-large"] * 2)
 
 
-@pytest.mark.slow
 def test_a_program_that_stops_on_its_values_keeps_its_kernels_and_is_no_pass(stack):
     source = ATTENTION.read_text() + "assert out.abs().max() > 1\nexit(float(out.sum()) == 0)"
     options = ["--gpu=A100", "--fail-on=warning"]
@@ -200,7 +195,6 @@ def test_a_library_that_one_triton_rejects(stack):
     assert "was removed in Triton 3.9" in result.finding("library-incompatible")["evidence"][-1]
 
 
-@pytest.mark.slow
 def test_a_torch_that_cannot_load_beside_a_triton_is_not_the_programs_fault(stack):
     part = "import triton\nif triton.__version__ < '3.2': import triton.knobs\n"
     stack.write("extra/torch/_inductor/part.py", part)
@@ -232,7 +226,6 @@ def test_results_are_kept(stack):
         assert bool(calls.read_text()) == compiles
 
 
-@pytest.mark.slow
 def test_a_librarys_dry_run_is_kept_until_the_library_is_edited(stack):
     source = f"open({str(stack.folder / 'imports')!r}, 'a').write('+')" + GELU
     stand_in(stack, "deepspeed", "0.16.4", "", GELU_FILES)

@@ -60,7 +60,6 @@ def test_a_file_that_skips_itself_is_not_broken(tmp_path):
     assert (result.status, result.report["environment"]["matrix"]["stops"]) == (2, [])
 
 
-@pytest.mark.slow
 def test_pytests_own_import_hook_does_not_hide_torch(tmp_path):
     source = PROGRAMS / "checks_of_values.py"
     result = under_pytest(tmp_path, "-o", "python_files=*.py", f"{source}::test_numbers")
@@ -129,8 +128,7 @@ def test_first_fit_still_finds_a_fatal_config_and_a_baseline_accepts_it(stack):
     assert (result.status, result.finding("kernel-error")["ignored"]) == (0, True)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("triton", ["3.1.0", "3.2.0", "3.3.1"])
+@pytest.mark.parametrize("triton", tritons("3.2.0")[5:8])
 def test_amd_needs_no_linker(stack, triton):
     options = [*downloaded(stack, triton), "--gpu=MI300"]
     assert statuses(compile_(stack, *options, ROOT / "tests/saved_kernels/format-1")) == ["fits"]

@@ -55,7 +55,6 @@ def test_an_outvoted_build_is_named_with_the_builds_that_cure_it(env):
     assert offered == ["export DISABLE_PTXAS_OPT=1", "num_warps=8"]
 
 
-@pytest.mark.slow
 def test_one_nan_is_a_disagreement(env):
     nan = "x.index_fill(0, torch.tensor(3), torch.nan)"
     model = f"{nan} if warps == 4 and not is_set('DISABLE_PTXAS_OPT') else x"
@@ -67,7 +66,7 @@ def test_one_nan_is_a_disagreement(env):
     ("model", "status", "findings"),
     [
         ("x * (2 if warps == 8 else 1)", "agreed", []),
-        pytest.param("x if warps != 8 else os.abort()", "agreed", [], marks=pytest.mark.slow),
+        ("x if warps != 8 else os.abort()", "agreed", []),
         pytest.param(
             "x * warps * (3 if is_set('DISABLE_PTXAS_OPT') else 1)",
             "no majority",
@@ -75,7 +74,7 @@ def test_one_nan_is_a_disagreement(env):
             marks=pytest.mark.slow,
         ),
         ("torch.rand(64)", "unsteady", ["kernel-nondeterministic"]),
-        pytest.param("(x * 1e4 + warps).sin()", "agreed", [], marks=pytest.mark.slow),
+        ("(x * 1e4 + warps).sin()", "agreed", []),
     ],
     ids=[
         "wrong second opinion",
@@ -154,7 +153,6 @@ def test_arguments_of_every_kind_are_recorded_and_launched_again(env):
     assert outcomes(report) == [("agreed", None)] * 4
 
 
-@pytest.mark.slow
 def test_a_full_disk_costs_the_check_and_not_the_program(env):
     program = PROGRAM.replace("torch.empty_like(x)", 'torch.zeros(12 << 20, device="cuda")')
     mount = env.with_gpus().mounted(env.temp, "size=40m")
@@ -163,7 +161,6 @@ def test_a_full_disk_costs_the_check_and_not_the_program(env):
     assert outcomes(report) == [("skipped", "no room on disk")]
 
 
-@pytest.mark.slow
 def test_many_ranks_check_a_kernel_once(env):
     start = "[s.Popen([sys.executable, sys.argv[1]]) for _ in range(2)]"
     twice = f"import subprocess as s, sys; [process.wait() for process in {start}]"

@@ -229,7 +229,6 @@ def test_with_no_network_a_switch_is_tried_and_called_a_workaround(env, index):
     assert "no network" in result.report["not_tried"]["other releases of transformers"]
 
 
-@pytest.mark.slow
 def test_a_wrong_value_counts_as_a_failure_under_the_cross_check(env):
     options = ("--yes", "--cross-check")
     result = fix(env.with_gpus(), PROGRAM, *options, STANDIN_MODEL=WRONG_AT_4_WARPS)

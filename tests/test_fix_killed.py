@@ -23,7 +23,7 @@ def is_killed(env, step, *arguments):
     return result.status != 0
 
 
-@pytest.mark.parametrize(("owner", "stride"), [("uv-project", 3), *EVERY])
+@pytest.mark.parametrize(("owner", "stride"), [("uv", 1), ("uv-project", 3), *EVERY])
 def test_a_kill_during_the_fix(env, index, owner, stride):
     OWNERS[owner](env, index)
     before, left_changes = contents(env), False
@@ -38,7 +38,7 @@ def test_a_kill_during_the_fix(env, index, owner, stride):
     assert left_changes
 
 
-@pytest.mark.parametrize(("owner", "stride"), [("uv-project", 7), *EVERY])
+@pytest.mark.parametrize(("owner", "stride"), [("uv-project", 3), *EVERY])
 def test_a_kill_during_the_undo(env, index, owner, stride):
     OWNERS[owner](env, index)
     before = contents(env)

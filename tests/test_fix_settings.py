@@ -51,7 +51,6 @@ def test_a_value_lasts_until_the_user_chooses_another(stack):
     assert "from `tritondoctor fix`, through" in header and f"CC={compiler} (for " in header
 
 
-@pytest.mark.slow
 def test_each_fix_keeps_the_earlier_variables_and_is_undone_alone(stack):
     both = {"CC": "/no/such/gcc", **BAD_ARCH}
     stack.text("fix", "--yes", CC=both["CC"])
@@ -61,7 +60,6 @@ def test_each_fix_keeps_the_earlier_variables_and_is_undone_alone(stack):
         stack.text("fix", "--undo")
 
 
-@pytest.mark.slow
 def test_two_bad_variables_go_in_one_run_and_a_switch_stays(stack):
     bad = {**BAD_ARCH, "TRITON_CACHE_MANAGER": "missing.module:Manager"}
     variables = {**bad, "CUDA_LAUNCH_BLOCKING": "1"}
@@ -84,7 +82,6 @@ def test_what_it_set_itself_is_no_fault(stack):
     assert seen_by_python(stack, "DISABLE_PTXAS_OPT") == "1"
 
 
-@pytest.mark.slow
 def test_the_printed_command_works_against_a_lasting_value_that_has_gone_bad(stack):
     set_by_an_earlier_fix(stack, "TRITON_PTXAS_PATH", stack.failing_ptxas())
     result = stack.run("probe", "compile")

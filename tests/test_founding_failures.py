@@ -8,7 +8,7 @@ from .support.downloads import NEWEST_TRITON, tritons
 RTX_3090 = Card("NVIDIA GeForce RTX 3090", 86)
 
 
-@pytest.mark.parametrize("triton", tritons("2.3.1", NEWEST_TRITON))
+@pytest.mark.parametrize("triton", tritons("2.3.1", "3.2.0", NEWEST_TRITON))
 def test_every_triton_gets_its_true_diagnosis(env, triton):
     result = env.with_gpus(triton=triton).run("check")
     expected = {"triton-compiler-crash"} if triton == "2.0.0" else set()
@@ -102,9 +102,7 @@ def test_an_import_that_starts_cuda(env, statement, severity):
 
 
 def test_probes_run_in_fresh_processes_when_start_up_has_touched_cuda(env):
-    env.with_gpus().write(
-        env.site / "sitecustomize.py", "import ctypes\nctypes.CDLL('libcuda.so.1').cuInit(0)\n"
-    )
+    env.with_gpus().at_start_up("import ctypes\nctypes.CDLL('libcuda.so.1').cuInit(0)\n")
     result = env.run("probe", "import", "launch")
     assert result.statuses("import") + result.statuses("launch") == ["passed", "passed"]
     assert not any("unconfirmed_error" in probe["facts"] for probe in result.report["probes"])

@@ -65,21 +65,19 @@ def test_a_larger_library_works(env, name, version, outcome):
             "library-incompatible",
             "Triton 3.1.0 is too old for fla-core 0.6.2",
         ),
-        pytest.param(
+        (
             "fla-core",
             "0.4.1",
             NEWEST_TRITON,
             "triton-api-removed",
             "fla-core 0.4.1 is too old for Triton 3.9.0",
-            marks=pytest.mark.slow,
         ),
-        pytest.param(
+        (
             "torchao",
             "0.12.0",
             "3.7.1",
             "library-incompatible",
             "torchao 0.12.0 is too old for torch 2.13.0",
-            marks=pytest.mark.slow,
         ),
         pytest.param(
             *("bitsandbytes", "0.45.0", "3.7.1", "triton-api-removed"),
@@ -105,7 +103,6 @@ def test_the_side_that_is_too_old_is_named(env, name, version, triton, cause, su
         assert finding["fixes"][0]["command"].endswith("triton==3.7.1")
 
 
-@pytest.mark.slow
 def test_a_library_is_not_blamed_when_torch_itself_fails(env):
     result = with_library(env, "liger-kernel", "0.8.7", "2.1.0").run(*LIBRARIES)
     assert result.ids() == ["torch-triton-mismatch"]
@@ -214,7 +211,6 @@ def gelu(x):
 """
 
 
-@pytest.mark.slow
 def test_fix_cures_a_miscompiled_kernel_of_a_library(env):
     stand_in(env.with_gpus(), "deepspeed", "0.16.4", GELU, GELU_FILES)
     result = env.run("fix", "--yes", "--library", "deepspeed", STANDIN_MODEL=WRONG_AT_4_WARPS)

@@ -129,7 +129,6 @@ def test_verify_reports_a_set_that_fails_and_cleans_up(broken_wheels, installer)
     assert not list(env.temp.iterdir()) + list(env.site.iterdir())
 
 
-@pytest.mark.slow
 def test_verify_cleans_up_on_ctrl_c(broken_wheels):
     env = broken_wheels
     env.write("work/hang", "")

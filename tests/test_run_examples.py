@@ -53,7 +53,6 @@ def test_a_clean_run_ends_with_one_line(env):
     assert result.stderr == "tritondoctor: watched 2 Triton kernels in 5 launches; no fault seen\n"
 
 
-@pytest.mark.slow
 def test_a_handled_failure_is_not_blamed_for_a_later_one(env):
     source = (
         (EXAMPLES / "clean.py")
@@ -234,7 +233,7 @@ raise RuntimeError("CUDA error: an illegal memory access was encountered")
 
 def test_an_illegal_access_lists_what_ran_since_the_last_good_point_and_is_not_rerun(env):
     script, saved = env.with_gpus().write("work/train.py", BAD_ACCESS), env.folder / "saved.json"
-    variables = {**env.variables, "PYTHONPATH": str(EXAMPLES), "PYTHONDONTWRITEBYTECODE": "1"}
+    variables = {**env.variables, "PYTHONPATH": str(EXAMPLES)}
     result = doctor("run", "--cross-check", "-o", saved, env.python, script, variables=variables)
     finding = assert_diagnosis(json.loads(saved.read_text()), "illegal-memory-access")
     assert finding["evidence"][2:] == [f"gather, first launched from {script}:5"]

@@ -69,7 +69,6 @@ def test_a_slow_import_is_waited_for_and_called_slow(env):
     assert "slow-import" in result.ids("note")
 
 
-@pytest.mark.slow
 def test_a_flood_of_output_is_cut_to_its_tail(env):
     code = "import os\nfor _ in range(300): os.write(2, b'\\xff' * 2**20)\n"
     code += "print('the end', flush=True)\nos.abort()"

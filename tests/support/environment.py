@@ -25,8 +25,9 @@ FLAVOURS = {
     "cuda": ("+cu130", "13.0", None),
     "rocm": ("+rocm7.1", None, "7.1"),
 }
-# Collecting torch's objects at exit is a third of the life of a short program.
-NO_COLLECTING = "\n__import__('gc').freeze()\n"
+# Collecting torch's objects, during its import and at exit, is half the life of a short program.
+COLLECT_SELDOM = "__import__('gc').set_threshold(200_000)"
+NEVER_COLLECT_THESE = "__import__('gc').freeze()"
 _LINKED = re.compile(
     r"(torchgen|functorch|numpy|setuptools|_distutils|sympy|mpmath|filelock|fsspec|jinja2|markupsafe|networkx|typing_ext|nvidia$|cuda$)",
     re.I,
@@ -46,8 +47,13 @@ def build_torch(folder, flavour, real=OWN_PACKAGES / "torch"):
     for name, value in {"__version__": version, "cuda": cuda, "hip": hip}.items():
         facts = re.sub(rf"(?m)^({name}\b[^=]*= ).*", rf"\g<1>{value!r}", facts)
     (torch / "version.py").write_text(facts)
-    patch = "" if flavour == "cpu" else "\nimport torch.standin\n"
-    (torch / "__init__.py").write_text((real / "__init__.py").read_text() + patch + NO_COLLECTING)
+    start = (
+        (real / "__init__.py")
+        .read_text()
+        .replace("import os\n", f"import os; {COLLECT_SELDOM}\n", 1)
+    )
+    patch = "" if flavour == "cpu" else "import torch.standin"
+    (torch / "__init__.py").write_text("\n".join([start, patch, NEVER_COLLECT_THESE]))
     shutil.copy(standin.HERE / "cuda_torch.py", torch / "standin.py")
     record_distribution(folder, "torch", version)
     return folder
@@ -124,6 +130,7 @@ class Environment:
             "TMPDIR": str(self.temp),
             "LANG": "C.UTF-8",
             **{k: v for k, v in os.environ.items() if k.startswith("OPENBLAS")},
+            "OPENBLAS_NUM_THREADS": "1",  # NumPy's other threads spin while torch is imported.
         }
 
     def _link(self, entries):
@@ -173,6 +180,12 @@ class Environment:
         path.unlink(missing_ok=True)  # Never write through a link, into the shared copy.
         path.write_text(text)
         return path
+
+    def at_start_up(self, code):
+        """As a sitecustomize, in front of the one that Debian's Python has."""
+        folder = self.write("start-up/sitecustomize.py", code).parent
+        self.write(self.site / "start_up.pth", f"import sys; sys.path.insert(0, {str(folder)!r})")
+        return self
 
     def script(self, path, body):
         path = self.write(path, f"#!/bin/sh\n{body}\n")

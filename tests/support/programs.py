@@ -43,7 +43,6 @@ ON_ONE_GPU = {
 def watch(folder, command, variables=None, options=()):
     """The run, and the report that it saved."""
     saved = folder / "report.json"
-    variables = variables and {**variables, "PYTHONDONTWRITEBYTECODE": "1"}
     result = doctor("run", *options, "-o", saved, "--", *command, variables=variables, cwd=ROOT)
     return result, json.loads(saved.read_text())
 
