@@ -12,6 +12,9 @@ import jsonschema
 import pytest
 
 import tritondoctor
+from tritondoctor import cli
+from tritondoctor.cli.check import SWITCHES
+from tritondoctor.model.evidence import Evidence
 from tritondoctor.model.probes import PROBES, ProbeResult
 from tritondoctor.render.markdown import to_markdown
 
@@ -217,3 +220,20 @@ def test_torch_is_not_imported_for_probes_that_do_not_use_it(env):
     assert not (env.work / "imported").exists()
     env.run("probe", "import")
     assert (env.work / "imported").exists()
+
+
+@pytest.mark.parametrize("switches", [(), *((one,) for one in SWITCHES), ("--json", "--quick")])
+def test_a_switch_means_the_same_with_and_without_the_parser(monkeypatch, switches):
+    asked, statuses = [], []
+
+    def check_and_show(request, output):
+        asked.append((request, output))
+        return report_of(Evidence())
+
+    monkeypatch.setattr(cli.check, "check_and_show", check_and_show)
+    for through_the_parser in ((), ("--fail-on", "error")):
+        monkeypatch.setattr(sys, "argv", ["tritondoctor", "check", *switches, *through_the_parser])
+        with pytest.raises(SystemExit) as ending:
+            cli._run()
+        statuses.append(ending.value.code)
+    assert (asked[0], statuses[0]) == (asked[1], statuses[1])

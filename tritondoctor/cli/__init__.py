@@ -67,11 +67,24 @@ def _fail(message: str, status: int) -> NoReturn:
     sys.exit(status)
 
 
+def _run() -> NoReturn:
+    """Setting up the parser takes up to a fifth of `check --quick`, and switches need none."""
+    arguments = sys.argv[1:]
+    if arguments[:1] != ["check"] or not set(arguments[1:]) <= check.SWITCHES.keys():
+        sys.exit(app(prog_name="tritondoctor"))
+    switches: dict[str, Any] = {check.SWITCHES[switch]: True for switch in arguments[1:]}
+    try:
+        check.check(**switches)
+    except typer.Exit as ending:
+        sys.exit(ending.exit_code)
+    sys.exit(0)
+
+
 def main() -> None:
     _on_interruption(_exit_on_signal)
     replace_closed_streams()
     try:
-        app(prog_name="tritondoctor")
+        _run()
     except InputError as error:
         _fail(str(error), BAD_INPUT)
     except Exception as error:

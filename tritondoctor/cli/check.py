@@ -12,6 +12,14 @@ from .output import Output, complain, is_failure
 if TYPE_CHECKING:
     from ..model.report import Report
 
+SWITCHES = {  # of `check`, with their parameters
+    "--quick": "quick",
+    "--full": "full",
+    "--no-libraries": "no_libraries",
+    "--require-gpu": "require_gpu",
+    "--json": "as_json",
+}
+
 
 def check_and_show(request: Request, output: Output) -> "Report":
     with output.announcing(request.python):

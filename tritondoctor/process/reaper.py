@@ -24,3 +24,4 @@ if __name__ == "__main__":
         else:
             with contextlib.suppress(OSError):
                 os.killpg(item, signal.SIGKILL)
+    os._exit(0)  # The doctor waits for this, and Python's shutdown is slow.
