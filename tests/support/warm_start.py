@@ -16,7 +16,14 @@ import tritondoctor
 DEADLINE = 900
 STREAMS = ("stdin", "stdout", "stderr")
 HARMLESS = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED")
-LIBRARIES = ("rich.console", "rich.text", "tomlkit", "ruamel.yaml", "elftools.elf.elffile")
+LIBRARIES = (  # The fork server passes over a name that does not import.
+    "rich.console",
+    "rich.text",
+    "tomlkit",
+    "ruamel.yaml",
+    "elftools.elf.elffile",
+    "typer._adapters",
+)
 OWN_MODULES = [
     one.name
     for one in pkgutil.walk_packages(tritondoctor.__path__, "tritondoctor.")
