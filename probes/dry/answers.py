@@ -70,7 +70,9 @@ def _generator(torch: Any) -> type:
 
     class OnTheGpu(real):  # type: ignore[misc, valid-type]
         device = GPU
-        get_offset, set_offset, set_state = always(0), always(None), always(None)
+        get_offset = always(0)
+        set_offset = set_state = graphsafe_set_state = always(None)
+        graphsafe_get_state = clone_state = lambda self: self
 
         def get_state(self) -> Any:
             return torch.tensor([self.initial_seed(), 0], device="cpu").view(torch.uint8)
@@ -107,13 +109,15 @@ def _device(torch: Any) -> type:
 
 
 def _torch(torch: Any, gpu: PretendGpu) -> Answers:
-    from .placement import default_device, really
+    from .placement import Handle, default_device, really, set_default_tensor_type
 
     is_enabled, dtype = torch.is_autocast_enabled, torch.get_autocast_dtype
     return {
         "Generator": _generator(torch),
         "device": _device(torch),
+        **_each("Stream Event", Handle),
         "_assert_async": always(None),
+        "set_default_tensor_type": set_default_tensor_type,
         "get_default_device": default_device,
         "get_device_module": lambda device="cuda": getattr(torch, torch.device(device).type),
         "is_autocast_enabled": lambda kind="cuda": kind == "cuda" and is_enabled("cpu"),
@@ -123,11 +127,7 @@ def _torch(torch: Any, gpu: PretendGpu) -> Answers:
 
 
 def _cuda(cuda: Any, gpu: PretendGpu) -> Answers:
-    from .placement import GPU, typed_tensor
-
-    class OnTheGpu(Idle):
-        device = GPU
-        elapsed_time, priority_range = guess(1.0), always((0, -5))
+    from .placement import GPU, Handle, typed_tensor
 
     facts, generator = _properties(gpu), _generator(sys.modules["torch"])("cuda")
     # torch.random.fork_rng, which is torch's own code, calls these two.
@@ -141,14 +141,15 @@ def _cuda(cuda: Any, gpu: PretendGpu) -> Answers:
         **_each("reset_max_memory_allocated reset_max_memory_cached", always(None)),
         **_each("memory_allocated max_memory_allocated", guess(0)),
         **_each("memory_reserved max_memory_reserved utilization", guess(0)),
+        **_each("temperature power_draw clock_rate", guess(0)),
         **_each("current_device current_device_index current_blas_handle", always(0)),
         "get_sync_debug_mode": always(0),
         "get_allocator_backend": always("native"),
         "cudart": DoesNothing,
         **_each("is_available is_initialized", always(True)),
-        **_each("current_stream default_stream", always(OnTheGpu())),
-        **_each("device device_of device_index stream", OnTheGpu),
-        **_each("Stream ExternalStream Event CUDAGraph graph", OnTheGpu),
+        **_each("current_stream default_stream", always(Handle())),
+        **_each("device device_of device_index _DeviceGuard stream", Handle),
+        **_each("Stream ExternalStream Event CUDAGraph graph MemPool use_mem_pool", Handle),
         **{f"{kind}Tensor": typed_tensor(f"{kind}Tensor") for kind in TENSOR_TYPES},
         "make_graphed_callables": lambda callables, *_, **__: callables,
         "is_current_stream_capturing": always(False),
@@ -167,7 +168,9 @@ def _cuda(cuda: Any, gpu: PretendGpu) -> Answers:
         "get_device_properties": always(facts),
         **_each("mem_get_info get_memory_info", always((gpu["memory"], gpu["memory"]))),
         "memory_stats": always(collections.defaultdict(guess(0))),
-        "memory_summary": always(""),
+        **_each("memory_summary list_gpu_processes", always("")),
+        "memory_snapshot": always([]),
+        "get_per_process_memory_fraction": always(1.0),
     }
 
 
@@ -181,6 +184,13 @@ def _attention(attention: Any, gpu: PretendGpu) -> Answers:
     return {"sdpa_kernel": sdpa_kernel}
 
 
+def _benchmarking(module: Any, gpu: PretendGpu) -> Answers:
+    def benchmark(fn: Any, fn_args: Any = None, fn_kwargs: Any = None, **_: Any) -> Any:
+        return time_once(lambda: fn(*fn_args or (), **fn_kwargs or {}))
+
+    return {"benchmarker": StandIn(benchmark=benchmark, benchmark_gpu=time_once)}
+
+
 def _version(version: Any, gpu: PretendGpu) -> Answers:
     if isinstance(gpu["arch"], str):
         return {"cuda": None, "hip": version.hip or "6.4.0"}
@@ -189,12 +199,18 @@ def _version(version: Any, gpu: PretendGpu) -> Answers:
 
 ANSWERS: dict[str, Callable[[Any, PretendGpu], Answers]] = {
     "torch": _torch,
-    "torch.cuda": _cuda,
-    "torch.cuda.memory": _cuda,
-    "torch.accelerator": _cuda,
+    **_each("torch.cuda torch.accelerator torch.cuda.memory torch.cuda.random", _cuda),
+    **_each("torch.cuda.streams torch.cuda.graphs", _cuda),
     "torch.version": _version,
-    "torch._C": always({"_cuda_getCurrentRawStream": always(0), "_cuda_getDevice": always(0)}),
-    "torch.backends.cuda": always({"is_built": always(True), "sdp_kernel": Idle}),
+    "torch._C": always(
+        _each("_cuda_getCurrentRawStream _cuda_getDevice _cuda_clearCublasWorkspaces", always(0))
+    ),
+    "torch._inductor.runtime.benchmarking": _benchmarking,
+    "torch._inductor.utils": always({"do_bench_using_profiling": time_once}),
+    "torch.autograd.profiler": always({"emit_nvtx": Idle}),
+    "torch.backends.cuda": always(
+        {"is_built": always(True), **_each("sdp_kernel preferred_blas_library", Idle)}
+    ),
     "torch.backends.cudnn": always({"is_available": always(True), "version": always(91000)}),
     "torch.cuda.nvtx": always(_each("range range_push range_pop mark", Idle)),
     "torch.cuda.profiler": always(_each("start stop profile", Idle)),

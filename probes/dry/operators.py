@@ -6,6 +6,7 @@ from __future__ import annotations
 import functools
 import math
 import re
+import sys
 import threading
 from typing import Any, Callable, Iterator, NamedTuple
 
@@ -243,6 +244,9 @@ def take_over() -> None:
         with torch._C._DisableTorchDispatch():  # Under a mode, torch cannot make a subclass.
             return forward_to(torch._C.TensorBase.__new__, kind, *args, **kwargs)
 
+    # A CUDA build has Python kernels of its own, which fall back on those for a real GPU.
+    if registry := sys.modules.get("torch._native.registry"):
+        registry.deregister_op_overrides(disable_dispatch_keys="CUDA")
     torch.Tensor.__new__ = staticmethod(new_tensor)
     threading.Thread._bootstrap_inner = start  # type: ignore[attr-defined]
     _DryMode().__enter__()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import sys
 from types import FrameType
 from typing import Any, Callable
@@ -11,12 +12,18 @@ import torch
 from torch.utils import _device, _pytree
 
 from . import marks
-from .stand_ins import always, forward_to, is_torchs_own
+from .stand_ins import Idle, always, forward_to, is_torchs_own
+from .values import guess
 
 GPU, HOST = torch.device("cuda", 0), torch.device("cpu")
 LIKE = ("empty", "zeros", "ones", "full", "rand", "randn", "randint")
 METHODS = ("new_empty", "new_empty_strided", "new_zeros", "new_ones", "new_full", "new_tensor")
 _is_cpu = torch.Tensor.is_cpu.__get__
+
+
+class Handle(Idle):
+    device = GPU
+    elapsed_time, priority_range = guess(1.0), always((0, -5))
 
 
 def is_gpu(device: Any) -> bool:
@@ -85,6 +92,9 @@ def _moving(real: Callable[..., Any]) -> Callable[..., Any]:
         if "device" in kwargs:
             kwargs["device"] = really(device)
         moved = forward_to(real, tensor, *map(really, args[:1]), *args[1:], **kwargs)
+        if on_host is None and device == HOST and marks.of(moved).is_on_host:
+            # torch's own code wants it beside another tensor, which may be the GPU's.
+            return marks.mark(placed(moved, False, tensor), is_placeless=True)
         return placed(moved, on_host, tensor)
 
     return move
@@ -119,13 +129,23 @@ def _loading(real: Callable[..., Any]) -> Callable[..., Any]:
     return load
 
 
+def _name_of_type(kind: Any) -> str:
+    return kind if isinstance(kind, str) else getattr(kind, "__qualname__", "")
+
+
+def set_default_tensor_type(kind: Any) -> None:
+    module, _, name = _name_of_type(kind).rpartition(".")
+    forward_to(torch._C._set_default_tensor_type, getattr(torch, name, kind))
+    torch.set_default_device(GPU if module == "torch.cuda" else None)
+
+
 def _typing(real: Callable[..., Any]) -> Callable[..., Any]:
     """`Tensor.type`, which takes and gives names such as torch.cuda.HalfTensor."""
 
     def convert(tensor: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
         if dtype is None:
-            return real(tensor).replace("torch.", "torch.cuda." if tensor.is_cuda else "torch.")
-        name = dtype if isinstance(dtype, str) else getattr(dtype, "__qualname__", "")
+            return re.sub(r"^torch\.(?!cuda)", "torch." + "cuda." * tensor.is_cuda, real(tensor))
+        name = _name_of_type(dtype)
         if not name.startswith("torch.cuda."):
             return forward_to(real, tensor, dtype, *args, **kwargs)
         return real(tensor, name.replace(".cuda.", ".")).cuda()
@@ -177,6 +197,9 @@ def pretend() -> None:
     tensor.is_pinned = lambda one, *_, **__: marks.of(one).is_pinned
     torch.nn.Module.to = _moving_a_module(torch.nn.Module.to)
     tensor.record_stream = always(None)
+    for name, module in [*sys.modules.items()]:
+        if name.startswith("torch.optim."):  # for capturable=True
+            vars(module)["_get_capturable_supported_devices"] = always(["cpu"])
     seen = {"device": GPU, "is_cuda": True, "is_cpu": False, "get_device": always(0)}
     for name, answer in seen.items():
         setattr(tensor, name, _as_outsiders_see(name, answer))

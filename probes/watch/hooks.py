@@ -22,6 +22,7 @@ WATCHED = (
 )
 PRETENDED = (
     *("torch", "torch.nn.attention", "torch.utils._triton", "torch._inductor.compile_fx"),
+    *("torch._inductor.runtime.benchmarking", "torch._inductor.utils"),
     *("triton", "triton.profiler", "triton.profiler.viewer"),
     *("numpy", "numpy.testing", "_pytest.reports", "_pytest.assertion.rewrite"),
 )

@@ -8,6 +8,7 @@ import threading
 import torch
 import triton
 import triton.language as tl
+from torch._inductor.runtime.benchmarking import benchmarker
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from triton._C.libtriton import nvidia
 
@@ -52,6 +53,9 @@ loss.float().sum().backward()
 optimiser.step()
 operator(torch.ones(256, dtype=torch.int32).cuda())
 assert triton.testing.do_bench(lambda: doubled(batch.half())) > 0
+assert benchmarker.benchmark_gpu(lambda: doubled(batch.half())) > 0
+assert benchmarker.benchmark(doubled, (batch.half(),), {}) > 0
+assert torch.autograd.gradcheck(Double.apply, batch.double().requires_grad_(), fast_mode=True)
 thread = threading.Thread(target=lambda: doubled(torch.ones(256, device=0, dtype=torch.int8)))
 thread.start()
 thread.join()
@@ -69,6 +73,10 @@ assert batch.type(torch.cuda.HalfTensor).type() == "torch.cuda.HalfTensor"
 assert isinstance(torch.cuda.FloatTensor(2), torch.cuda.FloatTensor)
 with torch.device("cuda"):
     assert torch.ones(2).is_cuda and torch.get_default_device().type == "cuda"
+torch.set_default_tensor_type(torch.cuda.HalfTensor)
+assert torch.ones(2).type() == "torch.cuda.HalfTensor"
+torch.set_default_tensor_type("torch.FloatTensor")
+assert torch.ones(2).type() == "torch.FloatTensor"
 with torch.device("meta"):
     assert torch.ones(2).is_meta
 saved = io.BytesIO()
@@ -100,10 +108,15 @@ large = torch.randn(1 << 16, 1 << 14, device="cuda", dtype=torch.float16)
 assert (large.T @ large).shape == (1 << 14, 1 << 14)
 assert torch.mm(batch.half(), batch.half().T, out_dtype=torch.float32).dtype == torch.float32
 
-graph = torch.cuda.CUDAGraph()
+graph = torch.cuda.graphs.CUDAGraph()
 with torch.cuda.graph(graph), torch.random.fork_rng(devices=[0]):
-    batch + 1
+    torch.optim.AdamW(model.parameters(), capturable=True).step()
 graph.replay()
+with torch.cuda.use_mem_pool(torch.cuda.MemPool()), torch.autograd.profiler.emit_nvtx():
+    torch.Event(enable_timing=True).record(torch.Stream("cuda"))
+assert isinstance(torch.cuda.current_stream(), torch.Stream)
+torch.backends.cuda.preferred_blas_library("cublaslt")
+torch.cuda.default_generators[0].graphsafe_get_state().manual_seed(1)
 seed, offset = torch.cuda.default_generators[0].get_state().view(torch.int64)
 assert torch.cuda.device(0).idx == torch._C._cuda_getCurrentRawStream(0) == 0
 assert len(triton.testing.do_bench(lambda: None, return_mode="all")) == 1

@@ -29,7 +29,7 @@ _IN_THE_COMPILER = re.compile(r"torch[/\\]_(dynamo|inductor)[/\\](?!eval_frame)"
 _NEEDS_A_REAL_GPU = re.compile(
     r"cuda|cublas|cudnn|cupti|nccl|nvml|nvidia|nvrtc|rocm|\bhip|[gc]pu|driver|device|backend"
     r"|dynamo|inductor|dispatch|subclass|allocate memory|MemoryError|not ?implemented"
-    r"|DID NOT RAISE",
+    r"|DID NOT RAISE|Unsupported dtype Half",
     re.IGNORECASE,
 )
 
