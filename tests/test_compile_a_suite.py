@@ -5,12 +5,15 @@ import subprocess
 import sys
 
 import pytest
+from packaging.version import Version
 
 from .support.downloads import NEWEST_TRITON, release, tritons
 from .support.environment import ROOT, doctor
 from .test_compile import compile_, downloaded, program, statuses
+from .test_large_libraries import install
 
 PROGRAMS = ROOT / "tests/programs"
+PYTEST = ("pytest", "--noconftest", "-p", "no:cacheprovider", "-c", "/dev/null")
 MANY_CONFIGS = """
 import torch, triton, kernels
 sizes = [(k, warps) for k in {sizes} for warps in (8, 4)]
@@ -22,7 +25,7 @@ triton.autotune(configs, [])(kernels.matmul)[(1,)](a, a, a, 512, BLOCK=32)
 
 def under_pytest(folder, *arguments):
     variables = {"PYTHONPATH": f"{release('triton', '3.7.1')}:{ROOT}", "HOME": str(folder)}
-    command = ["pytest", "-p", "no:cacheprovider", "-c", "/dev/null", *arguments]
+    command = [*PYTEST, *arguments]
     return doctor(
         "compile", "--json", "--gpu=A100", "--", *command, variables=variables, cwd=folder
     )
@@ -54,6 +57,19 @@ def test_a_suite_gets_past_its_checks_and_every_gap_is_named(tmp_path):
     assert len(lines) == 9 and all("checks_of_values.py:" in line for line in lines)
 
 
+@pytest.mark.slow
+@pytest.mark.xdist_group("large")
+@pytest.mark.parametrize("torch", ["2.6.0", "2.8.0", "2.11.0", "2.13.0", "2.16.0"])
+def test_cuda_builds_of_torch_get_as_far(online, torch):
+    env = install(online, f"torch=={torch}", "numpy", "pytest", "setuptools")
+    suite = compile_(env, "--gpu=A100", "--", *PYTEST, PROGRAMS / "checks_of_values.py")
+    assert statuses(suite) == ["fits"] * 17
+    assert len(suite.report["environment"]["matrix"]["stops"]) == 6
+    if Version(torch) >= Version("2.10"):  # It uses calls that the others lack.
+        everyday = compile_(env, "--gpu=T4", "--", "python", PROGRAMS / "everyday_cuda.py")
+        assert (everyday.status, everyday.report["environment"]["matrix"]["stops"]) == (0, [])
+
+
 def test_a_file_that_skips_itself_is_not_broken(tmp_path):
     (tmp_path / "test_a.py").write_text("import pytest; pytest.importorskip('absent_library')")
     result = under_pytest(tmp_path, "test_a.py")
@@ -62,7 +78,8 @@ def test_a_file_that_skips_itself_is_not_broken(tmp_path):
 
 def test_pytests_own_import_hook_does_not_hide_torch(tmp_path):
     source = PROGRAMS / "checks_of_values.py"
-    result = under_pytest(tmp_path, "-o", "python_files=*.py", f"{source}::test_numbers")
+    rewritten = "python_files=torch/__init__.py triton/__init__.py"
+    result = under_pytest(tmp_path, "-o", rewritten, f"{source}::test_numbers")
     assert (result.status, statuses(result)) == (0, ["fits"] * 2)
 
 

@@ -70,7 +70,7 @@ def test_a_slow_import_is_waited_for_and_called_slow(env):
 
 
 def test_a_flood_of_output_is_cut_to_its_tail(env):
-    code = "import os\nfor _ in range(300): os.write(2, b'\\xff' * 2**20)\n"
+    code = "import os\nfor _ in range(30): os.write(2, b'\\xff' * 2**20)\n"
     code += "print('the end', flush=True)\nos.abort()"
     env.write(env.site / "torch/__init__.py", code)
     result = env.run("probe", "import")

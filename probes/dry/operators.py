@@ -231,6 +231,9 @@ class _DryMode(TorchDispatchMode):  # type: ignore[misc]
         return _marked_result(operator, args, kwargs, inputs, place)
 
 
+_main_threads_mode = _DryMode()  # Up to 2.8, torch crashes on a mode that nothing else holds.
+
+
 def take_over() -> None:
     """On this thread, and on each that starts from now on."""
     real = threading.Thread._bootstrap_inner  # type: ignore[attr-defined]
@@ -249,4 +252,4 @@ def take_over() -> None:
         registry.deregister_op_overrides(disable_dispatch_keys="CUDA")
     torch.Tensor.__new__ = staticmethod(new_tensor)
     threading.Thread._bootstrap_inner = start  # type: ignore[attr-defined]
-    _DryMode().__enter__()
+    _main_threads_mode.__enter__()

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import uv
 
 CACHE = Path(os.environ.get("TRITONDOCTOR_TEST_CACHE", Path.home() / ".cache/tritondoctor-tests"))
 EVERY_TRITON = (
@@ -24,12 +25,13 @@ FROM_SOURCE = {
 }
 
 
-def _install(folder, *arguments):
-    command = [sys.executable, "-m", "pip", "install", "--upgrade", "--target", folder, *arguments]
-    limits = str(Path(__file__).with_name("build-constraints.txt"))
-    variables = {**os.environ, "PIP_CONSTRAINT": limits, "PIP_BUILD_CONSTRAINT": limits}
-    done = subprocess.run(command, capture_output=True, text=True, env=variables)
-    if "No matching distribution" in done.stderr and not os.environ.get("CI"):
+def install(folder, *arguments):
+    """uv takes half of pip's time. It leaves no mark, so that the doctor's commands are pip's."""
+    command = [uv.find_uv_bin(), "pip", "install", "--no-cache", "--no-installer-metadata"]
+    limits = Path(__file__).with_name("build-constraints.txt")
+    options = ["--python", sys.executable, "--target", folder, "--build-constraints", limits]
+    done = subprocess.run([*command, *options, *arguments], capture_output=True, text=True)
+    if "No solution found" in done.stderr and not os.environ.get("CI"):
         pytest.skip(f"{arguments[-1]} has no wheel for this Python")
     assert done.returncode == 0, done.stderr
 
@@ -50,10 +52,11 @@ def release(name, version):
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not folder.exists():
             draft = CACHE / f"{name}-{version}.partial"
+            shutil.rmtree(draft, ignore_errors=True)
             if name in FROM_SOURCE:
-                _install(draft, *FROM_SOURCE[name])
-            wheels = "--prefer-binary" if name in FROM_SOURCE else "--only-binary=:all:"
-            _install(draft, "--no-deps", wheels, f"{name}=={version}")
+                install(draft, *FROM_SOURCE[name])
+            wheels = () if name in FROM_SOURCE else ("--only-binary=:all:",)
+            install(draft, "--no-deps", *wheels, f"{name}=={version}")
             if name == "triton":
                 _drop_debug_info(draft)
             draft.rename(folder)

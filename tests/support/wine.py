@@ -13,19 +13,14 @@ from pathlib import Path
 import pytest
 
 from .. import standin
-from .downloads import CACHE
+from .downloads import CACHE, install
 from .environment import ROOT, Result, build_torch, record_distribution
 
 TOP = CACHE / "windows"
 PYTHON, SYSTEM = TOP / "python", TOP / "prefix/drive_c/windows/system32"
 TORCH, TRITON = "2.8.0", "3.4.0.post21"
 TORCHS_NEEDS = ("numpy", "filelock", "fsspec", "jinja2", "networkx", "sympy", "typing-extensions")
-FOR_WINDOWS = (
-    "--platform=win_amd64",
-    "--python-version=3.12",
-    "--only-binary=:all:",
-    "--ignore-requires-python",
-)
+FOR_WINDOWS = ("--python-version=3.12", "--only-binary=:all:")
 VARIABLES = {
     "PATH": "/usr/local/bin:/usr/bin:/bin",
     "HOME": str(TOP),
@@ -77,20 +72,19 @@ def wine(*command, cwd=None, **variables):
 
 
 def wheels(name, *requirements):
-    """A folder with these Windows wheels. pip judges markers by the Python that runs it."""
+    """A folder with these Windows wheels."""
     folder, draft = TOP / name, TOP / "draft"
     if not folder.exists():
         shutil.rmtree(draft, ignore_errors=True)
-        command = [sys.executable, "-m", "pip", "install", "-q", "--no-compile"]
-        subprocess.run([*command, *FOR_WINDOWS, "--target", draft, *requirements], check=True)
+        install(draft, "--python-platform=windows", *FOR_WINDOWS, *requirements)
         draft.rename(folder)
     return folder
 
 
 def wheel_files():
     folder = TOP / "wheel-files"
-    command = [sys.executable, "-m", "pip", "download", "-q", *FOR_WINDOWS, "-d", folder]
-    subprocess.run([*command, f"triton-windows=={TRITON}"], check=True)
+    command = [sys.executable, "-m", "pip", "download", "-q", "--platform=win_amd64", *FOR_WINDOWS]
+    subprocess.run([*command, "-d", folder, f"triton-windows=={TRITON}"], check=True)
     return folder
 
 
