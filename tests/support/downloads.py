@@ -9,7 +9,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import uv
 
 CACHE = Path(os.environ.get("TRITONDOCTOR_TEST_CACHE", Path.home() / ".cache/tritondoctor-tests"))
 EVERY_TRITON = (
@@ -27,10 +26,11 @@ FROM_SOURCE = {
 
 def install(folder, *arguments):
     """uv takes half of pip's time. It leaves no mark, so that the doctor's commands are pip's."""
-    command = [uv.find_uv_bin(), "pip", "install", "--no-cache", "--no-installer-metadata"]
     limits = Path(__file__).with_name("build-constraints.txt")
-    options = ["--python", sys.executable, "--target", folder, "--build-constraints", limits]
-    done = subprocess.run([*command, *options, *arguments], capture_output=True, text=True)
+    command = [sys.executable, "-m", "uv", "pip", "install", "--python", sys.executable]
+    command += ["--no-cache", "--no-installer-metadata", "--build-constraints", limits]
+    command += ["--target", folder, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True)
     if "No solution found" in done.stderr and not os.environ.get("CI"):
         pytest.skip(f"{arguments[-1]} has no wheel for this Python")
     assert done.returncode == 0, done.stderr
