@@ -120,7 +120,9 @@ def _torch(torch: Any, gpu: PretendGpu) -> Answers:
         "set_default_tensor_type": set_default_tensor_type,
         "get_default_device": default_device,
         "get_device_module": lambda device="cuda": getattr(torch, torch.device(device).type),
-        "is_autocast_enabled": lambda kind="cuda": kind == "cuda" and is_enabled("cpu"),
+        "is_autocast_enabled": lambda device_type="cuda": (
+            device_type == "cuda" and is_enabled("cpu")
+        ),
         "get_autocast_dtype": lambda device_type: dtype(really(device_type)),
         "get_autocast_gpu_dtype": lambda: dtype("cpu"),
     }

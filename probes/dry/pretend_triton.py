@@ -13,13 +13,13 @@ from .values import unknown
 
 
 def time_once(
-    call: Callable[[], object],
+    fn: Callable[[], object],
     *_: Any,
     quantiles: Sequence[float] | None = None,
     return_mode: str = "mean",
     **__: Any,
 ) -> Any:
-    call()
+    fn()
     times = [1.0] * len(quantiles or [0])
     times = times if sys._getframe(1).f_code.co_name == "_bench" else unknown(times)
     return times if times[1:] or return_mode == "all" else times[0]

@@ -105,6 +105,7 @@ def frame(file, function="f"):
 
 
 OURS, TRITONS = f"{PROBES_FOLDER}/dry/stand_ins.py", "/x/site-packages/triton/runtime/jit.py"
+TORCHS = "/x/site-packages/torch/_ops.py"
 
 
 @pytest.mark.parametrize(
@@ -114,6 +115,9 @@ OURS, TRITONS = f"{PROBES_FOLDER}/dry/stand_ins.py", "/x/site-packages/triton/ru
         ("AssertionError: the width must be even", "", False, "broken"),
         ("ModuleNotFoundError: No module named 'a_cuda'", "", True, "broken"),
         ("TypeError: f() takes 1 positional argument", "", True, "broken"),
+        ("TypeError: f() got an unexpected keyword argument 'device'", "", True, "broken"),
+        ("NotImplementedError: <_tritondoctor_probes>", frame(TORCHS), False, "pretend GPU"),
+        ("TypeError: triton_key() takes no argument", frame(TORCHS), False, "impossible"),
         ("ImportError: libcuda.so.1: cannot open shared object file", "", False, "pretend GPU"),
         ("RuntimeError: rows must be a CUDA tensor", "", True, "pretend GPU"),
         ("FixtureLookupError: ('device', <FixtureRequest>)", "", False, "broken"),

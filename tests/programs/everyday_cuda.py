@@ -48,6 +48,7 @@ model = torch.nn.Sequential(torch.nn.Linear(256, 256, device="cuda"), torch.nn.R
 optimiser = torch.optim.AdamW(model.cuda().parameters())
 batch = torch.rand(4, 256, generator=torch.Generator("cuda"), device="cuda")
 with torch.autocast("cuda", torch.bfloat16):
+    assert torch.is_autocast_enabled(device_type="cuda")
     loss = torch.compile(lambda x: Double.apply(model(x)))(batch.to("cuda:0", non_blocking=True))
 loss.float().sum().backward()
 optimiser.step()
@@ -119,7 +120,7 @@ torch.backends.cuda.preferred_blas_library("cublaslt")
 torch.cuda.default_generators[0].graphsafe_get_state().manual_seed(1)
 seed, offset = torch.cuda.default_generators[0].get_state().view(torch.int64)
 assert torch.cuda.device(0).idx == torch._C._cuda_getCurrentRawStream(0) == 0
-assert len(triton.testing.do_bench(lambda: None, return_mode="all")) == 1
+assert len(triton.testing.do_bench(fn=lambda: None, return_mode="all")) == 1
 if not torch.version.hip:
     nvidia.cublas.CublasLt(batch).matmul(batch, batch, batch)
     query = ["nvidia-smi", "--query-gpu=name,compute_cap", "--format=csv,noheader"]

@@ -22,8 +22,10 @@ _FRAME = re.compile(r'^\s*File "([^"<]+)", line (\d+), in (\S+)', re.MULTILINE)
 # No value and no GPU could cause these.
 _ALWAYS_BROKEN = re.compile(
     r"(ModuleNotFound|Name|Syntax|Indentation|FixtureLookup)Error|ImportError: cannot"
+    r"|TypeError: [\w.]+\(\) got an unexpected keyword"
 )
 _NOT_FROM_VALUES = re.compile(r"(Import|Attribute|Type|FileNotFound)Error(?!.*NoneType)|.*CUDA")
+_NAMES_TRITON = re.compile(r"triton(?!doctor)", re.IGNORECASE)
 _FAILED_CHECK = re.compile(r"AssertionError|Failed")
 _IN_THE_COMPILER = re.compile(r"torch[/\\]_(dynamo|inductor)[/\\](?!eval_frame)")
 _NEEDS_A_REAL_GPU = re.compile(
@@ -50,7 +52,7 @@ def _judged(stop: Stop, has_guessed: bool) -> Stop:
         return replace(stop, kind="rejected")
     if raised_in == "tritondoctor":
         return replace(stop, stopped_by="pretend GPU")
-    if raised_in == "torch" and (lacks_a_name or "triton" in stop.error.lower()):
+    if raised_in == "torch" and (lacks_a_name or _NAMES_TRITON.search(stop.error)):
         return replace(stop, kind="impossible")
     if lacks_a_name:
         return replace(stop, kind="rejected")
