@@ -109,6 +109,7 @@ def _device(torch: Any) -> type:
 
 
 def _torch(torch: Any, gpu: PretendGpu) -> Answers:
+    from .autocast import switch
     from .placement import Handle, default_device, really, set_default_tensor_type
 
     is_enabled, dtype = torch.is_autocast_enabled, torch.get_autocast_dtype
@@ -125,6 +126,8 @@ def _torch(torch: Any, gpu: PretendGpu) -> Answers:
         ),
         "get_autocast_dtype": lambda device_type: dtype(really(device_type)),
         "get_autocast_gpu_dtype": lambda: dtype("cpu"),
+        "set_autocast_enabled": switch(torch.set_autocast_enabled),
+        **_each("set_autocast_dtype set_autocast_gpu_dtype", switch(torch.set_autocast_dtype)),
     }
 
 

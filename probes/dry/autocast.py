@@ -77,15 +77,28 @@ def _for_the_cpu(real: Callable[..., Any]) -> Callable[..., Any]:
     return decorate
 
 
+def _standing_in_for(device_type: str) -> str:
+    if device_type == "cuda":
+        _use_cudas_rules()
+    return {"cuda": "cpu", "cpu": UNUSED_DEVICE}.get(device_type, device_type)
+
+
+def switch(real: Callable[[str, Any], None]) -> Callable[..., None]:
+    """For a function that sets autocast's state. Its older form names no device, and means CUDA."""
+
+    def set_state(*args: Any) -> None:
+        device_type, value = ("cuda", *args)[-2:]
+        forward_to(real, _standing_in_for(device_type), value)
+
+    return set_state
+
+
 def pretend() -> None:
     start = torch.autocast.__init__
 
     def autocast(self: Any, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any) -> None:
-        if device_type == "cuda":
-            _use_cudas_rules()
-            device_type = "cpu"
-        elif device_type == "cpu" and not is_torchs_own(sys._getframe(1)):
-            device_type = UNUSED_DEVICE
+        if device_type != "cpu" or not is_torchs_own(sys._getframe(1)):
+            device_type = _standing_in_for(device_type)
         start(self, device_type, dtype, *args, **kwargs)
 
     torch.autocast.__init__ = autocast

@@ -20,7 +20,7 @@ class Marks(NamedTuple):
 def of(tensor: Any) -> Marks:
     try:
         marks: Marks = tensor.untyped_storage().dry_run_marks
-    except (AttributeError, RuntimeError):  # It is new, is sparse, or is no tensor.
+    except (AttributeError, RuntimeError, ValueError):  # It is new, sparse, lazy or no tensor.
         return Marks()
     return marks
 
@@ -52,6 +52,6 @@ def made_up_floats(shape: Any) -> Any:
 
 
 def mark(tensor: Any, **changes: bool) -> Any:
-    with contextlib.suppress(RuntimeError):
+    with contextlib.suppress(RuntimeError, ValueError):
         tensor.untyped_storage().dry_run_marks = of(tensor)._replace(**changes)
     return tensor

@@ -63,7 +63,7 @@ def _making(real: Callable[..., Any], is_new: bool) -> Callable[..., Any]:
 
     @functools.wraps(real)
     def make(*args: Any, pin_memory: bool = False, **kwargs: Any) -> Any:
-        device, source = kwargs.get("device"), args[0] if args else None
+        device, source = kwargs.get("device"), args[0] if args else kwargs.get("data")
         on_host = _asks_for_host(device, sys._getframe(1))
         if (
             device is None
@@ -86,8 +86,8 @@ def _making(real: Callable[..., Any], is_new: bool) -> Callable[..., Any]:
 
 def _moving(real: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(real)
-    def move(tensor: Any, *args: Any, **kwargs: Any) -> Any:
-        device = kwargs.get("device", args[0] if args else None)
+    def move(tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
+        device = kwargs.get("device", next(iter([*args, *kwargs.values()]), None))
         on_host = _asks_for_host(device, sys._getframe(1))
         if "device" in kwargs:
             kwargs["device"] = really(device)
@@ -174,7 +174,8 @@ def _as_outsiders_see(name: str, answer: Any) -> property:
         is_hidden = is_outsider and _is_cpu(tensor) and not marks.of(tensor).is_on_host
         return answer if is_hidden else real.__get__(tensor)
 
-    return property(read)
+    named: property = type(name, (property,), {"__name__": name})(read)  # for torch.overrides
+    return named
 
 
 def pretend() -> None:

@@ -14,12 +14,13 @@ from .values import unknown
 
 def time_once(
     fn: Callable[[], object],
-    *_: Any,
+    *others: Any,
     quantiles: Sequence[float] | None = None,
     return_mode: str = "mean",
     **__: Any,
 ) -> Any:
     fn()
+    quantiles = quantiles or (others[3] if others[3:] else None)  # its place in do_bench
     times = [1.0] * len(quantiles or [0])
     times = times if sys._getframe(1).f_code.co_name == "_bench" else unknown(times)
     return times if times[1:] or return_mode == "all" else times[0]

@@ -60,6 +60,7 @@ class Idle(StandIn, contextlib.ContextDecorator):
     cuda_stream = cuda_event = stream_id = device_index = idx = priority = 0
     record = wait = synchronize = wait_stream = wait_event = always(None)
     capture_begin = capture_end = replay = reset = pool = register_generator_state = always(None)
+    instantiate = enable_debug_mode = debug_dump = always(None)
     query = always(True)
 
     def record_event(self, event: Any = None) -> Any:

@@ -112,7 +112,7 @@ def are_close(real: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(real)
     def compare(*args: Any, **kwargs: Any) -> Any:
-        if any(map(marks.is_unknown, args)):
+        if any(map(marks.is_unknown, [*args, *kwargs.values()])):
             return _steered(sys._getframe(1), True)
         truth = forward_to(real, *args, **kwargs)
         return _steered(sys._getframe(1), truth) if Guesses.has_launched else truth

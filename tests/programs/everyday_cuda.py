@@ -65,7 +65,14 @@ event.record(torch.cuda.current_stream())
 torch.cuda.synchronize()
 batch.cpu().numpy()
 
+torch.set_autocast_dtype("cuda", torch.bfloat16)
+torch.set_autocast_enabled(True)
+assert (batch @ batch.T).dtype == torch.bfloat16
+torch.set_autocast_enabled("cuda", False)
+assert torch.fx.symbolic_trace(model)(torch.nn.LazyLinear(256).cuda()(batch)).is_cuda
+
 # Each tensor knows where it is.
+assert torch.ones(1).type_as(other=batch).is_cuda and torch.tensor(data=batch).is_cuda
 assert not torch.ones(1).is_cuda and not (batch.cpu() + 1).is_cuda and batch.is_cuda
 assert not torch.nn.Linear(2, 2).weight.is_cuda and model[0].weight.grad.is_cuda
 assert torch.ones(2).to(batch).is_cuda and (batch * torch.tensor(2)).is_cuda
@@ -121,6 +128,7 @@ torch.cuda.default_generators[0].graphsafe_get_state().manual_seed(1)
 seed, offset = torch.cuda.default_generators[0].get_state().view(torch.int64)
 assert torch.cuda.device(0).idx == torch._C._cuda_getCurrentRawStream(0) == 0
 assert len(triton.testing.do_bench(fn=lambda: None, return_mode="all")) == 1
+assert len(triton.testing.do_bench(lambda: None, 1, 1, None, [0.2, 0.8])) == 2
 if not torch.version.hip:
     nvidia.cublas.CublasLt(batch).matmul(batch, batch, batch)
     query = ["nvidia-smi", "--query-gpu=name,compute_cap", "--format=csv,noheader"]
