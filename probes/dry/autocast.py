@@ -86,8 +86,8 @@ def _standing_in_for(device_type: str) -> str:
 def switch(real: Callable[[str, Any], None]) -> Callable[..., None]:
     """For a function that sets autocast's state. Its older form names no device, and means CUDA."""
 
-    def set_state(*args: Any) -> None:
-        device_type, value = ("cuda", *args)[-2:]
+    def set_state(*args: Any, device_type: str = "cuda", **named: Any) -> None:
+        device_type, value = (device_type, *args, *named.values())[-2:]
         forward_to(real, _standing_in_for(device_type), value)
 
     return set_state

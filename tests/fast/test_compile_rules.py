@@ -119,6 +119,7 @@ TORCHS = "/x/site-packages/torch/_ops.py"
         ("NotImplementedError: <_tritondoctor_probes>", frame(TORCHS), False, "pretend GPU"),
         ("TypeError: triton_key() takes no argument", frame(TORCHS), False, "impossible"),
         ("ImportError: libcuda.so.1: cannot open shared object file", "", False, "pretend GPU"),
+        ("RuntimeError: Unsupported dtype Half", "", False, "pretend GPU"),
         ("RuntimeError: rows must be a CUDA tensor", "", True, "pretend GPU"),
         ("FixtureLookupError: ('device', <FixtureRequest>)", "", False, "broken"),
         ("AttributeError: no answer", frame(OURS, "__getattr__"), False, "pretend GPU"),

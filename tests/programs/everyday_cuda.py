@@ -68,7 +68,10 @@ batch.cpu().numpy()
 torch.set_autocast_dtype("cuda", torch.bfloat16)
 torch.set_autocast_enabled(True)
 assert (batch @ batch.T).dtype == torch.bfloat16
-torch.set_autocast_enabled("cuda", False)
+torch.set_autocast_dtype(dtype=torch.float16, device_type="cuda")
+assert (batch @ batch.T).dtype == torch.float16
+torch.set_autocast_enabled("cuda", enabled=False)
+assert (batch @ batch.T).dtype == torch.float32
 assert torch.fx.symbolic_trace(model)(torch.nn.LazyLinear(256).cuda()(batch)).is_cuda
 
 # Each tensor knows where it is.
