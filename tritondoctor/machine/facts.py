@@ -57,7 +57,8 @@ def gather(
         libcuda.end(in_time=True)
         libcuda = session.start(ListGpus(evidence.accelerator), variables) if ask_torch else None
     driver = gpus.read_driver(nvml.wait(timeout)) if nvml else Driver()
-    cuda = gpus.read_cuda(libcuda.wait(timeout), driver) if libcuda else Cuda()
+    # Closing the driver takes the child a third as long as starting it.
+    cuda = gpus.read_cuda(libcuda.wait_for_answer(timeout), driver) if libcuda else Cuda()
     return replace(
         evidence,
         python=replace(evidence.python, owner=owner_of(evidence, variables)),

@@ -110,6 +110,23 @@ class Child(Generic[Answer]):
     def wait(self, timeout: float) -> Outcome[Answer]:
         return self.end(self.await_status(timeout))
 
+    def wait_for_answer(self, timeout: float) -> Outcome[Answer]:
+        """As `wait`, but one that has passed is left to exit. Its output may be cut short."""
+        in_time = self.await_status(timeout)
+        if not self.has_passed:
+            return self.end(in_time)
+        self.dismiss()
+        return self.outcome(time.time())
+
+    @property
+    def has_passed(self) -> bool:
+        return any(event.get("status") == "passed" for event in self.events)
+
+    def dismiss(self) -> None:
+        """Kills it without waiting."""
+        self.kill()
+        self.supervisor.forget(self)
+
     def end(self, in_time: bool) -> Outcome[Answer]:
         ended = time.time()
         if not in_time and self.pid and self.events:

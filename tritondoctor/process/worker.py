@@ -80,7 +80,7 @@ class Worker:
             Path(folder, "draft").write_text(json.dumps(pack(request)))
             Path(folder, "draft").rename(Path(folder, str(next(numbers))))
             in_time = child.await_status(self._session.timeout)
-            if any(event.get("status") == "passed" for event in child.events):
+            if child.has_passed:
                 return child.outcome(time.time())
             del self._residents[thread]
             return child.end(in_time)
@@ -183,6 +183,5 @@ class _ForkServer:
                 child.mark_exited(None)
 
     def close(self) -> None:
-        self._server.kill()
-        self._supervisor.forget(self._server)
+        self._server.dismiss()
         self._socket.close()
