@@ -11,7 +11,12 @@ from .support.environment import DOCTOR
 from .support.owners import MISMATCH, OWNERS, RIGHT, UV, WRONG, call, contents, triton_in, with_uv
 
 FIX = ("fix", "--quick", "--yes", MISMATCH)
-EVERY = [pytest.param(owner, 1, id=f"{owner}-every", marks=pytest.mark.slow) for owner in OWNERS]
+
+
+def owners(in_ci):
+    """`in_ci` gives owners with their strides. With --slow, each is also killed at every step."""
+    rest = [owner for owner in OWNERS if in_ci.get(owner) != 1]
+    return [*in_ci.items(), *(pytest.param(owner, 1, marks=pytest.mark.slow) for owner in rest)]
 
 
 def is_killed(env, step, *arguments):
@@ -23,7 +28,7 @@ def is_killed(env, step, *arguments):
     return result.status != 0
 
 
-@pytest.mark.parametrize(("owner", "stride"), [("uv", 1), ("uv-project", 3), *EVERY])
+@pytest.mark.parametrize(("owner", "stride"), owners({"uv": 1, "uv-project": 3}))
 def test_a_kill_during_the_fix(env, index, owner, stride):
     OWNERS[owner](env, index)
     before, left_changes = contents(env), False
@@ -38,7 +43,7 @@ def test_a_kill_during_the_fix(env, index, owner, stride):
     assert left_changes
 
 
-@pytest.mark.parametrize(("owner", "stride"), [("uv-project", 3), *EVERY])
+@pytest.mark.parametrize(("owner", "stride"), owners({"uv-project": 3}))
 def test_a_kill_during_the_undo(env, index, owner, stride):
     OWNERS[owner](env, index)
     before = contents(env)
