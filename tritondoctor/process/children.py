@@ -111,7 +111,7 @@ class Child(Generic[Answer]):
         return self.end(self.await_status(timeout))
 
     def wait_for_answer(self, timeout: float) -> Outcome[Answer]:
-        """As `wait`, but one that has passed is left to exit. Its output may be cut short."""
+        """As `wait`, but returns as soon as it has passed, so its output may be cut short."""
         in_time = self.await_status(timeout)
         if not self.has_passed:
             return self.end(in_time)
