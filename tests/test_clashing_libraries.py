@@ -1,6 +1,7 @@
 """Libraries that import each other and no longer fit, as tiny packages from a local index."""
 
-from .support.releases import install, publish
+from .support.owners import install
+from .support.releases import publish
 
 LAZY = """
 import importlib, types, sys

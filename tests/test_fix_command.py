@@ -13,8 +13,8 @@ import pytest
 from tritondoctor.packages.managers.pip import with_pips_index
 
 from .support.environment import DOCTOR, OWN_PACKAGES, doctor
-from .support.owners import OWNERS, RIGHT, UV, WRONG, contents, triton_in
-from .support.releases import install, publish
+from .support.owners import OWNERS, RIGHT, UV, WRONG, contents, install, triton_in
+from .support.releases import publish
 from .test_cross_check import PROGRAM, WRONG_AT_4_WARPS
 
 NEW_NAME = "from engine import Cache\n"

@@ -39,6 +39,11 @@ def call(env, *command):
     return done.stdout.strip()
 
 
+def install(env, index, *requirements):
+    env.variables.update(index.variables)
+    call(env, UV, "pip", "install", *requirements)
+
+
 def with_uv(env, index):
     """It has no pip."""
     stock(index, env)

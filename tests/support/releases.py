@@ -1,11 +1,7 @@
 """Tiny releases for the local index. `stock` gives them real names, versions and requirements."""
 
-import subprocess
-
 from tritondoctor.packages import table
 from tritondoctor.packages.candidates import torch_requirement
-
-from .owners import UV
 
 COMPILED = "cp39-abi3-manylinux_2_17_x86_64"
 VLLM = {
@@ -21,12 +17,6 @@ VLLM = {
 def publish(index, name, releases, requires=()):
     for version, code in releases.items():
         index.add(name, version, requires, files={f"{name}/__init__.py": code})
-
-
-def install(env, index, *requirements):
-    env.variables.update(index.variables)
-    command = [UV, "pip", "install", "-q", "--python", env.python, *requirements]
-    subprocess.run(command, env=env.variables, check=True)
 
 
 def stock(index):
